@@ -1,0 +1,56 @@
+"""Benchmark out-of-distribution detectors. Everything a plugin or a script needs is named here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from oodbench.batch import Batch, TrainingSet
+    from oodbench.components import Calibrator, Dataset, Encoder, Scorer, Threshold
+    from oodbench.errors import InputError
+    from oodbench.folders import data_folder
+    from oodbench.hookspecs import hookimpl
+    from oodbench.model import Model
+    from oodbench.report import Report
+    from oodbench.runner import run
+    from oodbench.samples import Samples
+    from oodbench.units import Split, Units
+
+__all__ = [
+    "Batch",
+    "Calibrator",
+    "Dataset",
+    "Encoder",
+    "InputError",
+    "Model",
+    "Report",
+    "Samples",
+    "Scorer",
+    "Split",
+    "Threshold",
+    "TrainingSet",
+    "Units",
+    "data_folder",
+    "hookimpl",
+    "run",
+]
+
+# Names load on first use, so that `--help` and cached runs never wait for torch.
+_HOMES = {
+    "batch": ["Batch", "TrainingSet"],
+    "components": ["Calibrator", "Dataset", "Encoder", "Scorer", "Threshold"],
+    "errors": ["InputError"],
+    "folders": ["data_folder"],
+    "hookspecs": ["hookimpl"],
+    "model": ["Model"],
+    "report": ["Report"],
+    "runner": ["run"],
+    "samples": ["Samples"],
+    "units": ["Split", "Units"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"oodbench.{module}"), name)
+    raise AttributeError(f"module 'oodbench' has no attribute {name!r}")

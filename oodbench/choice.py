@@ -1,0 +1,65 @@
+"""A component class with the parameters that a suite chose for it."""
+
+import inspect
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic_core import to_jsonable_python
+
+from oodbench.components import Component
+from oodbench.fingerprint import Code, digest, files_digest
+
+C = TypeVar("C", bound=Component, covariant=True)
+
+
+@dataclass(frozen=True)
+class Choice(Generic[C]):
+    cls: type[C]
+    parameters: dict[str, Any]  # validated, with defaults filled in and paths made absolute
+    code: Code
+
+    def create(self) -> C:
+        """A new instance for each stage, so that no fit outlives the stage that made it."""
+        return self.cls(**self.parameters)
+
+    @property
+    def file(self) -> str | None:
+        return getattr(inspect.getmodule(self.cls), "__file__", None)
+
+    def key(self, ignoring: Set[str] = frozenset()) -> str:
+        """Changes with the code, the parameters, and any file that a parameter names."""
+        parameters = {n: value for n, value in self.parameters.items() if n not in ignoring}
+        files = files_digest(_paths(parameters))
+        return digest(self.cls.name, _plain(parameters, str), files, vars(self.code))
+
+    def settings(self) -> dict[str, Any]:
+        """For a stored result, which is shared, and so names files without their folders."""
+        return {"name": self.cls.name, **_plain(self.parameters, lambda path: path.name)}
+
+
+def _paths(value: object) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, dict | list | tuple | set):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _paths(item)
+
+
+def _plain(parameters: dict[str, Any], show_path: Callable[[Path], object]) -> dict[str, Any]:
+    plain: dict[str, Any] = to_jsonable_python(map_paths(parameters, show_path))
+    return plain
+
+
+def map_paths(value: Any, change: Callable[[Path], object]) -> Any:
+    """A copy of a parameter with `change` applied to each path in it, and sets put in order."""
+    if isinstance(value, Path):
+        return change(value)
+    if isinstance(value, dict):
+        return {name: map_paths(item, change) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_paths(item, change) for item in value]
+    if isinstance(value, Set):
+        return sorted((map_paths(item, change) for item in value), key=repr)
+    return value

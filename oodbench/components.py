@@ -1,0 +1,123 @@
+"""The base classes that plugins extend."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, dataclass_transform
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from oodbench.parameters import distinct, schema_of, validate
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+    from torch import Tensor
+
+    from oodbench.batch import Batch, TrainingSet
+    from oodbench.model import Model
+    from oodbench.samples import Samples
+    from oodbench.units import Split, Units
+
+# What a scorer may list in `needs`. The first two come with every encoder.
+ALWAYS_PROVIDED = frozenset({"inputs", "predictions"})
+OUTPUTS = ALWAYS_PROVIDED | {"features", "logits", "layers", "model"}
+
+Alphas = Annotated[
+    list[Annotated[float, Field(gt=0, lt=1)]],
+    Field(min_length=1),
+    BeforeValidator(lambda alpha: alpha if isinstance(alpha, list) else [alpha]),
+    AfterValidator(lambda alphas: sorted(distinct(alphas))),
+]
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Component:
+    """A named part of the pipeline. Its public typed fields are its parameters."""
+
+    name: ClassVar[str]
+    paper: ClassVar[str] = ""
+
+    def __init__(self, **parameters: Any) -> None:
+        vars(self).update(validate(schema_of(type(self)), parameters))
+
+
+class Dataset(Component, ABC):
+    """Reads units once, then splits them for each seed."""
+
+    # Parameters that only `split` reads. Changing one does not read the data again.
+    split_parameters: ClassVar[Set[str]] = frozenset()
+
+    def sources(self) -> list[Path]:
+        """The files or folders that `load` reads, fetched first if they are absent."""
+        return []
+
+    @abstractmethod
+    def load(self) -> Units:
+        """Every unit, known or not."""
+
+    @abstractmethod
+    def split(self, units: Units, seed: int) -> Split:
+        """Which units serve which role under this seed."""
+
+
+class Encoder(Component, ABC):
+    """Builds and trains the model whose outputs the scorers read."""
+
+    provides: ClassVar[Set[str]] = frozenset({"features", "logits", "model"})
+
+    @abstractmethod
+    def build(self, shape: tuple[int, ...], classes: int) -> Model:
+        """An untrained model for samples of this shape."""
+
+    @abstractmethod
+    def fit(self, model: Model, train: Samples, validation: Samples) -> Mapping[str, float] | None:
+        """Train the model in place. Any figures returned are stored with each result."""
+
+
+class Scorer(Component, ABC):
+    """Gives each sample one number. Higher always means more out of distribution."""
+
+    needs: ClassVar[Set[str]] = frozenset({"features", "logits"})
+    # Small enough that comparing a batch with every training sample fits in memory.
+    samples_per_batch: ClassVar[int] = 1024
+
+    def fit(self, train: TrainingSet) -> None:
+        """Learn from the training samples, if the method needs to."""
+
+    @abstractmethod
+    def score(self, batch: Batch) -> Tensor | ArrayLike:
+        """One score for each sample, which must not depend on the rest of the batch."""
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A unit is rejected when its score is greater than `value`."""
+
+    value: float
+    note: str = ""  # shown beside the results, such as why the value is infinite
+    details: Mapping[str, float] = field(default_factory=dict)
+
+
+class Calibrator(Component, ABC):
+    """Turns the scores of held-out known units into a threshold for each level in `alpha`."""
+
+    alpha: Alphas = Field(default=[0.05])
+
+    @abstractmethod
+    def threshold(self, calibration: NDArray[Any], alpha: float) -> Threshold:
+        """The threshold that aims at a false-alarm rate of at most `alpha`."""
+
+    def p_values(self, calibration: NDArray[Any], scores: NDArray[Any]) -> NDArray[Any] | None:
+        """A p-value for each of `scores`, where the method has them."""
+        return None
+
+
+KINDS: dict[str, type[Component]] = {
+    "datasets": Dataset,
+    "encoders": Encoder,
+    "scorers": Scorer,
+    "calibrators": Calibrator,
+}

@@ -1,0 +1,77 @@
+"""Trains an encoder's model, restores it, and stores its outputs for every sample."""
+
+from collections.abc import Set
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_model, save_model
+
+from oodbench.components import Encoder
+from oodbench.model import Model
+from oodbench.samples import Samples
+from oodbench.units import ROLES, Split, Units
+
+WEIGHTS = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Data:
+    units: Units
+    split: Split
+    device: str
+
+    def samples(self, role: str) -> Samples:
+        return Samples(self.units, self.split, role, self.device)
+
+
+def train(encoder: Encoder, data: Data, folder: Path) -> dict[str, float]:
+    model = _build(encoder, data)
+    report = encoder.fit(model, data.samples("train"), data.samples("validation"))
+    save_model(model, str(folder / WEIGHTS))
+    return {name: float(value) for name, value in (report or {}).items()}
+
+
+def restore(encoder: Encoder, data: Data, folder: Path) -> Model:
+    model = _build(encoder, data)
+    load_model(model, folder / WEIGHTS)
+    return model.eval().requires_grad_(False)
+
+
+def _build(encoder: Encoder, data: Data) -> Model:
+    samples = data.samples("train")
+    model = encoder.build(samples.shape, samples.classes)
+    if not isinstance(model, Model):
+        raise TypeError(f"build() must return an ob.Model, not a {type(model).__name__}")
+    return model.to(data.device)
+
+
+def write_outputs(model: Model, provides: Set[str], data: Data, folder: Path) -> None:
+    """Write `ROLE.OUTPUT.npy` a piece at a time, so memory does not grow with the data."""
+    makers = {"predictions": model.predict}
+    if "features" in provides:
+        makers["features"] = lambda features: features
+    if "logits" in provides:
+        makers["logits"] = model.head
+    for role in ROLES:
+        samples = data.samples(role)
+        with ExitStack() as stack:
+            files = {
+                n: stack.enter_context((folder / f"{role}.{n}.npy").open("wb")) for n in makers
+            }
+            written = 0
+            for features in samples.features(model):
+                if not torch.isfinite(features).all():
+                    raise ValueError(f"the model gave NaN or infinite features on {role} samples")
+                for name, make in makers.items():
+                    piece = np.ascontiguousarray(make(features).cpu().numpy())
+                    if not written:
+                        header = np.lib.format.header_data_from_array_1_0(piece)
+                        header["shape"] = (len(samples), *piece.shape[1:])
+                        np.lib.format.write_array_header_1_0(files[name], header)
+                    files[name].write(piece.data)
+                written += len(features)
+        if written != len(samples):
+            raise ValueError(f"the model gave {written} features for {len(samples)} samples")

@@ -1,0 +1,70 @@
+"""The leaderboard page, made from stored results alone."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from tabulate import tabulate
+
+from oodbench import tables
+from oodbench.errors import InputError
+from oodbench.report import Report
+from oodbench.results import Result, read_all, write_atomically
+
+PAGE = "README.md"
+MARKER = "<!-- Written by `oodbench leaderboard`. Edits here are overwritten. -->"
+INTRODUCTION = (
+    "Each figure is the mean and standard deviation over seeds. Unknown units are the positives. "
+    "Each Wilson interval is the mean of the seeds' own intervals. Rows are in order of mean "
+    "AUROC, which is no test that one method beats another."
+)
+
+
+def check_folder(out: Path) -> None:
+    """Refuse a folder where the page would replace something of the user's."""
+    page = out / PAGE
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: not a folder")
+    if page.exists() and not page.read_bytes().startswith(MARKER.encode()):
+        raise InputError(f"{page}: not written by oodbench, so it is kept; choose another folder")
+
+
+def write_page(out: Path) -> tuple[str, list[str]]:
+    """Write the page. Returns its text, and a line about each result that could not be read."""
+    check_folder(out)
+    results, damaged = read_all(out)
+    if not results and not damaged:
+        raise InputError(f"{out}: no stored results here; `oodbench run SUITE` makes some")
+    protocols: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        protocols[result.suite, result.protocol.id].append(result)
+    blocks = [MARKER, "# Leaderboard", INTRODUCTION]
+    for (suite, _), members in sorted(protocols.items()):
+        blocks += _section(Report.of(suite, members, {}))
+    text = "\n\n".join(blocks) + "\n"
+    write_atomically(out / PAGE, text.encode())
+    return text, damaged
+
+
+def _section(report: Report) -> list[str]:
+    blocks = [f"## {_escape(report.suite)}", tables.units_line(report)]
+    blocks.append(_markdown(tables.ranking(report)))
+    if report.notes:
+        blocks.append("\n".join(f"- {_escape(note)}" for note in report.notes))
+    for alpha in tables.alphas(report):
+        blocks.append(f"### At alpha {alpha}")
+        for table in tables.at_alpha(report, alpha):
+            blocks += [f"{table.title}:", _markdown(table)]
+    return blocks
+
+
+def _markdown(table: tables.Table) -> str:
+    rows = [[_escape(cell) for cell in row] for row in table.rows]
+    header = [_escape(name) for name in table.header]
+    return tabulate(rows, header, tablefmt="github", disable_numparse=True)
+
+
+def _escape(text: str) -> str:
+    """Names come from users, and must stay text."""
+    text = re.sub(r"([\\`*_\[\]|~$#]|(?<=www)\.|:(?=//)|@)", r"\\\1", " ".join(text.split()))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -1,0 +1,94 @@
+"""A component's typed fields are its parameters. This module finds and validates them."""
+
+import inspect
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, ClassVar, get_origin, get_type_hints
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PydanticSchemaGenerationError,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
+from pydantic_core import to_json
+
+from oodbench.errors import InputError
+
+STRICT = ConfigDict(
+    strict=True,
+    extra="forbid",
+    allow_inf_nan=False,
+    protected_namespaces=(),
+)
+
+
+class ParameterError(InputError):
+    """A bad value. It carries its key so that the caller can say which file set it."""
+
+    def __init__(self, key: str, problem: object) -> None:
+        super().__init__(key, str(problem))
+        self.key, self.problem = key, str(problem)
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.problem}"
+
+
+@cache
+def schema_of(cls: type) -> type[BaseModel]:
+    """A model of the class's public annotated fields, inherited ones included."""
+    hints: dict[str, Any] = {}
+    for base in reversed(cls.__mro__):
+        # Private annotations often name types that are imported for type checkers alone.
+        public = {n: t for n, t in inspect.get_annotations(base).items() if not n.startswith("_")}
+        holder = type(base.__name__, (), {"__annotations__": public, "__module__": base.__module__})
+        found = get_type_hints(holder, include_extras=True)
+        # A ClassVar such as `name` stays one even where a subclass annotates it again.
+        hints |= {n: t for n, t in found.items() if get_origin(hints.get(n)) is not ClassVar}
+    fields: dict[str, Any] = {
+        name: (hint, getattr(cls, name, ...))
+        for name, hint in hints.items()
+        if get_origin(hint) is not ClassVar and _is_plain_data(hint)
+    }
+    return create_model(cls.__name__, __config__=STRICT, **fields)
+
+
+def _is_plain_data(hint: Any) -> bool:
+    """A suite cannot give a tensor, so `bank: Tensor` declares fitted state, not a parameter."""
+    try:
+        TypeAdapter(hint)
+    except PydanticSchemaGenerationError:
+        return False
+    return True
+
+
+def defaults_of(schema: type[BaseModel]) -> dict[str, Any]:
+    optional = {n: field for n, field in schema.model_fields.items() if not field.is_required()}
+    return {name: field.get_default(call_default_factory=True) for name, field in optional.items()}
+
+
+def validate(schema: type[BaseModel], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Every field's value, with defaults filled in. Raises for the first bad one."""
+    for key in values:
+        if key not in schema.model_fields:
+            raise ParameterError(key, InputError.unknown("key", key, schema.model_fields))
+    try:
+        # As JSON, a list may stand for a tuple and text for a path, but "5" is still no number.
+        return dict(schema.model_validate_json(to_json(defaults_of(schema) | dict(values))))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = str(fault["loc"][0])
+        if fault["type"] == "missing" and len(fault["loc"]) == 1:
+            raise ParameterError(key, "is required") from None
+        problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        problem = problem[:1].lower() + problem[1:]
+        raise ParameterError(key, f"{problem}, got {fault['input']!r:.80}") from None
+
+
+def distinct(values: list[Any]) -> list[Any]:
+    """A field validator for lists that must not repeat themselves."""
+    if len(set(values)) < len(values):
+        raise ValueError("should not repeat a value")
+    return values

@@ -1,0 +1,104 @@
+"""Finds components in installed entry points and in the plugin files that a user names."""
+
+import inspect
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import pluggy
+
+from oodbench import hookspecs
+from oodbench.components import KINDS, Component, Scorer
+from oodbench.errors import PLUGIN_FAULTS, InputError, describe
+from oodbench.parameters import defaults_of, schema_of
+from oodbench.plugin_files import forget_helpers, import_file
+
+
+@dataclass(frozen=True)
+class Registered:
+    kind: str
+    cls: type[Component]
+    origin: str
+
+    def summary(self) -> dict[str, Any]:
+        schema = schema_of(self.cls)
+        sets = {
+            n: sorted(getattr(self.cls, n)) for n in ("needs", "provides") if hasattr(self.cls, n)
+        }
+        return {
+            "name": self.cls.name,
+            "summary": (self.cls.__doc__ or "").strip().partition("\n")[0],
+            "parameters": dict.fromkeys(schema.model_fields) | defaults_of(schema),
+            **sets,
+            "paper": self.cls.paper,
+            "origin": self.origin,
+        }
+
+
+class Registry:
+    def __init__(self, files: Iterable[Path] = ()) -> None:
+        self.components: list[Registered] = []
+        self.broken: list[str] = []  # installed plugins that failed to load; they stop nothing
+        for entry in sorted(entry_points(group="oodbench"), key=lambda entry: entry.value):
+            try:
+                self.components += _components(entry.load(), entry.value)
+            except PLUGIN_FAULTS as error:
+                self.broken.append(f"plugin {entry.value} did not load: {describe(error)}")
+        forget_helpers()
+        for resolved, file in {file.resolve(): file for file in files}.items():
+            if not resolved.is_file():
+                raise InputError(f"{file}: no such plugin file")
+            try:
+                self.components += _components(import_file(resolved), str(file))
+            except PLUGIN_FAULTS as error:
+                raise InputError(f"{file}: {describe(error, str(resolved))}") from error
+
+    def of_kind(self, kind: str) -> list[Registered]:
+        return sorted((c for c in self.components if c.kind == kind), key=lambda c: c.cls.name)
+
+    def find(self, kind: str, name: str) -> type[Component]:
+        candidates = self.of_kind(kind)
+        found = {c.cls: c.origin for c in candidates if c.cls.name == name}
+        if not found:
+            raise InputError.unknown(kind[:-1], name, (c.cls.name for c in candidates))
+        if len(found) > 1:
+            origins = " and ".join(found.values())
+            raise InputError(f"{origins} each define a {kind[:-1]} named {name!r}; rename one")
+        return next(iter(found))
+
+
+def _components(plugin: object, origin: str) -> list[Registered]:
+    # A manager for each plugin keeps one plugin's fault from hiding another's components.
+    manager = pluggy.PluginManager("oodbench")
+    manager.add_hookspecs(hookspecs)
+    manager.register(plugin)
+    hooks = {f"oodbench_{kind}": kind for kind in KINDS}
+    found = []
+    for hook in manager.get_hookcallers(plugin) or []:
+        if hook.name not in hooks:
+            raise InputError.unknown("hook", hook.name, hooks)
+        kind = hooks[hook.name]
+        for classes in hook():
+            if not isinstance(classes, Iterable):
+                raise InputError(f"{hook.name} must return a list of classes")
+            found += [Registered(kind, _checked(cls, KINDS[kind]), origin) for cls in classes]
+    if not found:
+        raise InputError("registers nothing; return its classes from an @ob.hookimpl function")
+    return found
+
+
+def _checked(cls: object, base: type[Component]) -> type[Component]:
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise InputError(f"{cls!r} is not a subclass of ob.{base.__name__}")
+    name = getattr(cls, "name", None)
+    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise InputError(f"{cls.__name__} needs a `name`: one line of text")
+    if inspect.isabstract(cls):
+        missing = ", ".join(sorted(vars(cls)["__abstractmethods__"]))
+        raise InputError(f"{cls.__name__} must define {missing}")
+    if issubclass(cls, Scorer) and not isinstance(cls.needs, Set | list | tuple):
+        raise InputError(f'{cls.__name__}.needs must be a set, such as {{"logits"}}')
+    schema_of(cls)
+    return cls

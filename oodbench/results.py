@@ -1,0 +1,150 @@
+"""Stored results: a JSON file and a table of unit scores for each protocol, method and seed.
+
+    OUT/results/SUITE-PROTOCOL/METHOD-VARIANT/seed-0.json
+
+A variant is one choice of settings and code. Variants never share a folder, so a row never
+mixes them, and a run with fewer seeds never overwrites a fuller one.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+from uuid import uuid4
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from oodbench.fingerprint import digest
+
+FORMAT: Literal[1] = 1
+
+
+class Protocol(BaseModel):
+    """What methods must share for their figures to be comparable."""
+
+    task: str
+    version: int
+    data: str  # a digest of the content
+    split: str  # a digest of the split that the rule gives for seed 0
+
+    @property
+    def id(self) -> str:
+        return digest(self.model_dump())[:8]
+
+
+class StoredThreshold(BaseModel):
+    value: float | None  # None is an infinite threshold
+    note: str
+    details: dict[str, float | None]
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal[1]
+    suite: str
+    protocol: Protocol
+    method: str
+    seed: int
+    settings: dict[str, dict[str, Any]]  # of the dataset, encoder, scorer and calibrator
+    code: str
+    classes: list[str]
+    units: dict[str, int]
+    too_short: dict[str, int]
+    notes: list[str]
+    metrics: dict[str, float | None]
+    thresholds: dict[str, StoredThreshold]
+    encoder_report: dict[str, float | None]
+    timings: dict[str, float]
+    environment: dict[str, dict[str, Any]]
+    unit_scores: str = ""  # the Parquet file beside this one
+
+    @property
+    def variant(self) -> str:
+        return digest(self.suite, self.method, self.settings, self.code)[:8]
+
+    def folder(self, out: Path) -> Path:
+        table = f"{_slug(self.suite)}-{self.protocol.id}"
+        return out / "results" / table / f"{_slug(self.method)}-{self.variant}"
+
+
+def store(out: Path, row: list[tuple[Result, Path]]) -> None:
+    """Save one method's results, each with the file of its unit scores."""
+    first = row[0][0]
+    folder = first.folder(out)
+    folder.mkdir(parents=True, exist_ok=True)
+    for result, unit_scores in row:
+        table = unit_scores.read_bytes()
+        # Named by content, so the old JSON keeps its own table until the new one replaces it.
+        result.unit_scores = f"seed-{result.seed}.{hashlib.sha256(table).hexdigest()[:12]}.parquet"
+        write_atomically(folder / result.unit_scores, table)
+        text = result.model_dump_json(indent=1) + "\n"
+        write_atomically(folder / f"seed-{result.seed}.json", text.encode())
+        _remove_tables(folder, result.seed, keep=result.unit_scores)
+    for other in folder.parent.glob(f"{_slug(first.method)}-*"):
+        if other != folder:
+            _retire_if_superseded(other, folder, first)
+
+
+def _retire_if_superseded(old_folder: Path, new_folder: Path, new: Result) -> None:
+    """An edited method replaces its earlier self, once it has run on all the same seeds."""
+    old, damaged = read(old_folder.glob("seed-*.json"))
+    same_method = all(
+        (r.suite, r.method, r.settings) == (new.suite, new.method, new.settings) for r in old
+    )
+    covered = all((new_folder / f"seed-{result.seed}.json").exists() for result in old)
+    if old and not damaged and same_method and covered:
+        for result in old:
+            (old_folder / f"seed-{result.seed}.json").unlink(missing_ok=True)
+            _remove_tables(old_folder, result.seed)
+        with suppress(OSError):  # the folder stays if the user keeps other files in it
+            old_folder.rmdir()
+
+
+def _remove_tables(folder: Path, seed: int, keep: str = "") -> None:
+    for table in folder.glob(f"seed-{seed}.{'[0-9a-f]' * 12}.parquet"):
+        if table.name != keep:
+            table.unlink()
+
+
+def read_all(out: Path) -> tuple[list[Result], list[str]]:
+    return read(out.glob("results/*/*/seed-*.json"))
+
+
+def read(files: Iterable[Path]) -> tuple[list[Result], list[str]]:
+    """The results that can be read, and a line about each file that cannot."""
+    results, damaged = [], []
+    for file in sorted(files):
+        try:
+            results.append(Result.model_validate_json(file.read_bytes()))
+        except OSError as error:
+            damaged.append(f"{file}: {error.strerror}")
+        except ValidationError as error:
+            faults = {".".join(map(str, f["loc"])) or "content": f["msg"] for f in error.errors()}
+            if "format" in faults:
+                damaged.append(f"{file}: not in result format {FORMAT}; is oodbench up to date?")
+            else:
+                damaged.append(f"{file}: damaged: " + ": ".join(next(iter(faults.items()))))
+    return results, damaged
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    if path.is_file() and path.read_bytes() == content:
+        return
+    draft = path.with_name(f".{uuid4().hex}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _slug(name: str) -> str:
+    """Safe as a folder name anywhere. The digest that follows it keeps names apart."""
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] or "unnamed"

@@ -1,0 +1,72 @@
+"""Samples are what gets a score: a run's sliding windows, or the image or table row itself."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from oodbench.model import Model
+from oodbench.units import Indices, Split, Units
+
+WINDOWS_PER_PASS = 4096
+ROWS_PER_PASS = 256
+
+
+class Samples:
+    """The samples of one role, in unit order. Windows are cut on request, never all at once."""
+
+    def __init__(self, units: Units, split: Split, role: str, device: str = "cpu") -> None:
+        members = split.role(role)
+        self.device = device
+        self.window = split.window
+        self.classes = len(split.classes)
+        self.shape: tuple[int, ...] = units.rows.shape[1:]
+        if self.window:
+            self.shape = (self.window, *self.shape)
+        self.counts: Indices = split.sample_counts(units)[members]  # samples in each unit
+        self.unit_labels: Indices = split.labels(units)[members]
+        self._rows = np.asarray(units.rows)
+        self._centre, self._scale = np.asarray(split.centre), np.asarray(split.scale)
+        self._unit_starts = units.bounds[members]
+        samples_before = np.cumsum(self.counts) - self.counts
+        self._first_rows = np.repeat(self._unit_starts - samples_before, self.counts)
+        self._first_rows += np.arange(len(self._first_rows))
+
+    def __len__(self) -> int:
+        return len(self._first_rows)
+
+    @cached_property
+    def labels(self) -> Tensor:
+        """Each sample's class number."""
+        return torch.from_numpy(np.repeat(self.unit_labels, self.counts)).to(self.device)
+
+    def inputs(self, index: slice | ArrayLike) -> Tensor:
+        """The chosen samples, scaled and ready for the model."""
+        first_rows = self._first_rows[index if isinstance(index, slice) else np.asarray(index)]
+        if not self.window:
+            return self._scaled(first_rows)
+        # Neighbouring windows share most of their rows, so scale each row only once.
+        rows, place = np.unique(first_rows[:, None] + np.arange(self.window), return_inverse=True)
+        positions = torch.from_numpy(place.ravel()).to(self.device)
+        return self._scaled(rows).index_select(0, positions).view(-1, *self.shape)
+
+    @torch.no_grad()
+    def features(self, model: Model) -> Iterator[Tensor]:
+        """The features of every sample, in order, a piece at a time."""
+        if not self.window:
+            for start in range(0, len(self), ROWS_PER_PASS):
+                yield model.features(self.inputs(slice(start, start + ROWS_PER_PASS)))
+            return
+        for start, count in zip(self._unit_starts, self.counts, strict=True):
+            for first in range(start, start + count, WINDOWS_PER_PASS):
+                stop = min(first + WINDOWS_PER_PASS, start + count) + self.window - 1
+                yield model.run_features(self._scaled(slice(first, stop)), self.window)
+
+    def _scaled(self, rows: slice | Indices) -> Tensor:
+        # Float64 keeps the small changes of a channel that has a large offset.
+        scaled = np.subtract(self._rows[rows], self._centre, dtype=np.float64)
+        scaled /= self._scale
+        return torch.from_numpy(scaled.astype(np.float32)).to(self.device)

@@ -1,0 +1,223 @@
+"""The pipeline as a graph of stages.
+
+    Load -> SplitUnits -> Train -> Encode -> Score -> Evaluate
+
+A stage is a small picklable description. It reads its inputs from the cache and writes its
+output there, so any process that shares the cache folder can run it.
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from oodbench.cache import Cache, Entry
+from oodbench.choice import Choice
+from oodbench.components import Calibrator, Dataset, Encoder, Scorer
+from oodbench.fingerprint import Code, code_of, digest
+from oodbench.seeding import seeded
+from oodbench.units import ROLES, UNKNOWN, Split, Units
+
+if TYPE_CHECKING:
+    from oodbench.encoding import Data
+
+Facts = Mapping[str, Any]
+
+
+@cache
+def harness_code() -> Code:
+    return code_of(Stage)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage(ABC):
+    kind: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def inputs(self) -> tuple["Stage", ...]:
+        """Every stage whose output `compute` reads, in the order that it takes them."""
+
+    @abstractmethod
+    def identity(self) -> object:
+        """All that decides the output."""
+
+    @abstractmethod
+    def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
+        """Write the output to `folder`, and return a few facts about it."""
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.kind}/{digest(self.identity(), vars(harness_code()))[:32]}"
+
+    def run(self, cache: Cache) -> Entry:
+        """This stage's output, after making whatever is missing from the cache."""
+        if entry := cache.get(self.key):
+            return entry
+        inputs = [stage.run(cache) for stage in self.inputs]
+        return cache.make(self.key, lambda folder: self.compute(folder, *inputs))
+
+
+@dataclass(frozen=True, eq=False)
+class Load(Stage):
+    kind = "load"
+    component: Choice[Dataset]
+    files: str  # a digest of the files that the dataset reads
+
+    @property
+    def inputs(self) -> tuple[Stage, ...]:
+        return ()
+
+    def identity(self) -> object:
+        return self.component.key(ignoring=self.component.cls.split_parameters), self.files
+
+    def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
+        with seeded(self.kind):
+            units = self.component.create().load()
+        units.check()
+        units.save(folder)
+        return {"content": units.digest, "notes": list(units.notes)}
+
+
+@dataclass(frozen=True, eq=False)
+class SplitUnits(Stage):
+    kind = "split"
+    component: Choice[Dataset]
+    load: Load
+    content: str  # stands in for the key of `load`, so that touching a file retrains nothing
+    seed: int
+
+    @property
+    def inputs(self) -> tuple[Stage, ...]:
+        return (self.load,)
+
+    def identity(self) -> object:
+        return self.content, self.component.key(), self.seed
+
+    def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
+        units = Units.open(inputs[0].folder)
+        with seeded(self.seed, self.kind):
+            split = self.component.create().split(units, self.seed).without_short_units(units)
+        split.check(units)
+        split.save(folder)
+        unknown = int((split.labels(units)[split.test] == UNKNOWN).sum())
+        counts = {role: len(split.role(role)) for role in ROLES}
+        sample_counts = zip(units.groups, split.sample_counts(units), strict=True)
+        roles = [sorted(split.role(role).tolist()) for role in ROLES]
+        return {
+            "digest": digest(list(split.classes), split.window, roles),
+            "classes": list(split.classes),
+            "window": split.window,
+            "units": counts | {"test": counts["test"] - unknown, "unknown": unknown},
+            "too_short": dict(Counter(group for group, count in sample_counts if not count)),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Train(Stage):
+    kind = "train"
+    component: Choice[Encoder]
+    split: SplitUnits
+    device: str
+
+    @property
+    def inputs(self) -> tuple[Stage, ...]:
+        return self.split.load, self.split
+
+    def identity(self) -> object:
+        return self.split.key, self.component.key(), self.device
+
+    def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
+        from oodbench import encoding
+
+        with seeded(self.split.seed, self.kind):
+            encoder = self.component.create()
+            return {"report": encoding.train(encoder, self.data(inputs), folder)}
+
+    def data(self, inputs: tuple[Entry, ...]) -> "Data":
+        from oodbench.encoding import Data
+
+        return Data(Units.open(inputs[0].folder), Split.open(inputs[1].folder), self.device)
+
+
+@dataclass(frozen=True, eq=False)
+class Encode(Stage):
+    kind = "encode"
+    train: Train
+
+    @property
+    def inputs(self) -> tuple[Stage, ...]:
+        return *self.train.inputs, self.train
+
+    def identity(self) -> object:
+        return self.train.key
+
+    def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
+        from oodbench import encoding
+
+        with seeded(self.train.split.seed, self.kind):
+            encoder, data = self.train.component.create(), self.train.data(inputs)
+            model = encoding.restore(encoder, data, inputs[2].folder)
+            encoding.write_outputs(model, encoder.provides, data, folder)
+        return {}
+
+
+@dataclass(frozen=True, eq=False)
+class Score(Stage):
+    kind = "score"
+    component: Choice[Scorer]
+    encode: Encode
+
+    @property
+    def inputs(self) -> tuple[Stage, ...]:
+        return *self.encode.inputs, self.encode
+
+    def identity(self) -> object:
+        return self.encode.key, self.component.key()
+
+    def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
+        from oodbench import encoding, scoring
+
+        train = self.encode.train
+        data = train.data(inputs)
+        model = cache(partial(encoding.restore, train.component.create(), data, inputs[2].folder))
+        with seeded(train.split.seed, self.kind):
+            return scoring.score(self.component.create(), data, inputs[3].folder, model, folder)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluate(Stage):
+    kind = "evaluate"
+    component: Choice[Calibrator]
+    score: Score
+
+    @property
+    def inputs(self) -> tuple[Stage, ...]:
+        return *self.score.inputs, self.score
+
+    def identity(self) -> object:
+        return self.score.key, self.component.key()
+
+    def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
+        from oodbench import evaluation
+
+        load, split, train, encode, score = inputs
+        with seeded(self.score.encode.train.split.seed, self.kind):
+            facts = evaluation.evaluate(
+                self.component.create(),
+                Units.open(load.folder),
+                Split.open(split.folder),
+                encode.folder,
+                score.folder,
+                folder,
+            )
+        seconds = {"train": train.facts["seconds"], "encode": encode.facts["seconds"]}
+        return {
+            **facts,
+            "encoder_report": train.facts["report"],
+            "environment": score.facts["environment"],
+            "timings": seconds | score.facts["timings"],
+        }

@@ -1,0 +1,143 @@
+"""Validates a suite against the installed components, before any work starts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from oodbench.choice import Choice, map_paths
+from oodbench.components import ALWAYS_PROVIDED, OUTPUTS, Calibrator, Dataset, Encoder, Scorer
+from oodbench.errors import InputError
+from oodbench.fingerprint import code_of
+from oodbench.parameters import STRICT, ParameterError, distinct, schema_of, validate
+from oodbench.registry import Registry
+from oodbench.suite_file import Draft, Section, Source
+
+
+def _is_label(text: object) -> bool:
+    return isinstance(text, str) and bool(text.strip()) and text.isprintable()
+
+
+class Header(BaseModel):
+    model_config = STRICT
+
+    name: str
+    version: int = Field(default=1, ge=1)
+    task: Literal["ood"] = "ood"
+    seeds: Annotated[
+        list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1), AfterValidator(distinct)
+    ] = [0]
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    version: int
+    task: str
+    seeds: list[int]
+    dataset: Choice[Dataset]
+    encoder: Choice[Encoder]
+    scorers: dict[str, Choice[Scorer]]  # by row name
+    calibrator: Choice[Calibrator]
+    broken_plugins: list[str]
+
+
+def load_suite(
+    suite: str | Path,
+    *,
+    seeds: Sequence[int] | None = None,
+    only: Sequence[str] | None = None,
+    plugins: Iterable[str | Path] = (),
+    add: Iterable[str | Mapping[str, Any]] = (),
+    overrides: Mapping[str, Any] | None = None,
+) -> Suite:
+    draft = Draft(suite)
+    added = [draft.add(scorer, Source("--add", Path())) for scorer in add]
+    for key, value in (overrides or {}).items():
+        draft.set(key, value, Source("--set", Path()))
+    if seeds is not None:
+        draft.set("seeds", list(seeds), Source("--seeds", Path()))
+    if "calibrator" not in draft.components:
+        draft.set("calibrator", "conformal", draft.plain.source)
+    for key in ("dataset", "encoder"):
+        if key not in draft.components:
+            raise draft.plain.source.error(key, "is required")
+    header = _validated(Header, draft.plain, draft.plain.values, "")
+    if not _is_label(header["name"]):
+        raise draft.plain.source_of("name").error("name", "should be one line of text")
+
+    registry = Registry([*draft.plugins, *map(Path, plugins)])
+    chosen = {key: _choose(registry, f"{key}s", key, s) for key, s in draft.components.items()}
+    scorers = _rows(registry, draft)
+    if only is not None:
+        for row in only:
+            if row not in scorers:
+                raise InputError(f"--only: {InputError.unknown('row', row, scorers)}")
+        wanted = {*only, *(section.row for section in added)}
+        scorers = {row: scorer for row, scorer in scorers.items() if row in wanted}
+    if not scorers:
+        raise draft.plain.source.error("scorers", "needs at least one scorer")
+    for section in draft.scorers:
+        if section.row in scorers:
+            _check_needs(section, scorers[section.row].cls, chosen["encoder"].cls)
+    return Suite(**header, **chosen, scorers=scorers, broken_plugins=registry.broken)
+
+
+def _rows(registry: Registry, draft: Draft) -> dict[str, Choice[Scorer]]:
+    rows: dict[str, Choice[Scorer]] = {}
+    for position, section in enumerate(draft.scorers):
+        key = f"scorers.{section.row}" if _is_label(section.values.get("name")) else "scorers"
+        if "as" in section.values and not _is_label(section.values["as"]):
+            raise section.source_of("as").error(
+                f"scorers[{position}].as", "should be a line of text"
+            )
+        scorer = _choose(registry, "scorers", key, section)
+        if rows.setdefault(section.row, scorer) != scorer:
+            raise section.source.error(key, "two rows have this name; give one another with `as`")
+    return rows
+
+
+def _choose(registry: Registry, kind: str, key: str, section: Section) -> Choice[Any]:
+    values = dict(section.values)
+    if kind == "scorers":
+        values.pop("as", None)
+    name = values.pop("name", None)
+    if not isinstance(name, str):
+        raise section.source_of("name").error(key, f"needs a `name`, got {section.values!r:.80}")
+    try:
+        cls = registry.find(kind, name)
+    except InputError as error:
+        problem = "; ".join([str(error), *registry.broken])
+        raise section.source_of("name").error(key, problem) from None
+    parameters = {
+        name: map_paths(value, partial(_absolute, section.source_of(name).folder))
+        for name, value in _validated(schema_of(cls), section, values, f"{key}.").items()
+    }
+    return Choice(cls, parameters, code_of(cls))
+
+
+def _absolute(folder: Path, path: Path) -> Path:
+    return (folder / path.expanduser()).resolve()
+
+
+def _validated(
+    schema: type[BaseModel], section: Section, values: dict[str, Any], prefix: str
+) -> dict[str, Any]:
+    try:
+        return validate(schema, values)
+    except ParameterError as error:
+        raise section.source_of(error.key).error(prefix + error.key, error.problem) from None
+
+
+def _check_needs(section: Section, scorer: type[Scorer], encoder: type[Encoder]) -> None:
+    provided = {*encoder.provides, *ALWAYS_PROVIDED}
+    for need in sorted(set(scorer.needs) - provided):
+        problem: object = InputError.unknown("need", need, OUTPUTS)
+        if need in OUTPUTS:
+            problem = f"needs {need!r}, but encoder {encoder.name!r} gives only " + ", ".join(
+                sorted(provided)
+            )
+        raise section.source.error(f"scorers.{section.row}", problem)

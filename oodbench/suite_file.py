@@ -1,0 +1,169 @@
+"""Reads suite files and overrides into one draft that remembers where each value came from."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from oodbench.errors import InputError, one_line
+from oodbench.folders import shipped_suites
+
+COMPONENTS = ("dataset", "encoder", "calibrator")
+PLAIN_KEYS = ("name", "version", "task", "seeds")
+KEYS = (*PLAIN_KEYS, *COMPONENTS, "scorers", "plugins", "extends")
+MAX_BYTES = 250_000
+MAX_VALUES = 50_000
+MAX_EXTENDS = 32
+
+
+@dataclass(frozen=True)
+class Source:
+    """A suite file or a command-line option, and the folder that its paths start from."""
+
+    label: str
+    folder: Path
+
+    def error(self, key: str, problem: object) -> InputError:
+        return InputError(f"{self.label}: {key}: {problem}")
+
+
+@dataclass
+class Section:
+    """A mapping of a suite. `source` is where it began; `sources` is where each key was set."""
+
+    source: Source
+    values: dict[str, Any] = field(default_factory=dict)
+    sources: dict[str, Source] = field(default_factory=dict)
+
+    def update(self, values: dict[str, Any], source: Source) -> None:
+        self.values |= values
+        self.sources |= dict.fromkeys(values, source)
+
+    def source_of(self, key: str) -> Source:
+        return self.sources.get(key, self.source)
+
+    @property
+    def row(self) -> str:
+        return str(self.values.get("as", self.values.get("name")))
+
+
+class Draft:
+    """A suite before validation. Later files and options override earlier ones."""
+
+    def __init__(self, suite: str | Path) -> None:
+        file = _locate(str(suite), Path())
+        self.plain = Section(Source(str(file), file.parent))
+        self.components: dict[str, Section] = {}
+        self.scorers: list[Section] = []
+        self.plugins: list[Path] = []
+        self._read(file, ())
+        if "name" not in self.plain.values:
+            self.plain.update({"name": file.stem}, self.plain.source)
+
+    def set(self, key: str, value: Any, source: Source) -> None:
+        """Override one value by its dotted key, such as `encoder.dim` or `scorers.scope.k`."""
+        top, _, rest = key.partition(".")
+        if top == "scorers" and rest:
+            row, _, parameter = rest.rpartition(".")
+            rows = {section.row: section for section in self.scorers}
+            if not row:
+                raise source.error(key, "write scorers.ROW.PARAMETER=VALUE")
+            if row not in rows:
+                raise source.error(key, InputError.unknown("row", row, rows))
+            rows[row].update({parameter: value}, source)
+        else:
+            self._apply(top, {rest: value} if rest else value, source)
+
+    def add(self, scorer: Any, source: Source) -> Section:
+        section = Section(source)
+        section.update(_mapping(scorer, "scorers", source), source)
+        self.scorers.append(section)
+        return section
+
+    def _read(self, file: Path, children: tuple[Path, ...]) -> None:
+        source = Source(str(file), file.parent)
+        if file.stat().st_size > MAX_BYTES:
+            raise InputError(f"{file}: a suite may be at most {MAX_BYTES:,} bytes")
+        document = parse_yaml(file.read_bytes(), str(file))
+        if not isinstance(document, dict):
+            raise InputError(f"{file}: a suite is a mapping with dataset, encoder and scorers")
+        if "extends" in document:
+            lineage = (*children, file.resolve())
+            try:
+                parent = _locate(str(document.pop("extends")), file.parent)
+            except InputError as error:
+                raise source.error("extends", error) from None
+            if parent.resolve() in lineage:
+                raise source.error("extends", f"{parent} would extend itself")
+            if len(lineage) > MAX_EXTENDS:
+                raise source.error("extends", f"at most {MAX_EXTENDS} files may be chained")
+            self._read(parent, lineage)
+        for key, value in document.items():
+            self._apply(str(key), value, source)
+
+    def _apply(self, key: str, value: Any, source: Source) -> None:
+        if key in PLAIN_KEYS:
+            self.plain.update({key: value}, source)
+        elif key in COMPONENTS:
+            values = _mapping(value, key, source)
+            section = self.components.setdefault(key, Section(source))
+            if "name" in values and values["name"] != section.values.get("name"):
+                # Another component has other parameters, but any calibrator takes the same alphas.
+                section.values = {
+                    k: v for k, v in section.values.items() if k == "alpha" and key == "calibrator"
+                }
+                section.source = source
+            section.update(values, source)
+        elif key not in KEYS:
+            raise source.error(key, InputError.unknown("key", key, KEYS))
+        elif key == "extends":
+            raise source.error(key, "can be set only in a suite file")
+        elif not isinstance(value, list):
+            raise source.error(key, f"should be a list, got {value!r:.80}")
+        elif key == "plugins":
+            self.plugins += [source.folder / Path(str(file)).expanduser() for file in value]
+        else:
+            self.scorers = []
+            for scorer in value:
+                self.add(scorer, source)
+
+
+def parse_yaml(text: str | bytes, label: str) -> Any:
+    """YAML 1.2 as plain data: `1e-3` is a number, a repeated key is an error, no tag runs code."""
+    try:
+        document = YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, RecursionError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or error
+        raise InputError(f"{label}{place}: not valid YAML: {one_line(problem)}") from None
+    # Aliases let a small file stand for an enormous or endless one.
+    values = [document]
+    for value in values:
+        if isinstance(value, dict | list | tuple):
+            values += value.values() if isinstance(value, dict) else value
+        if len(values) > MAX_VALUES:
+            raise InputError(f"{label}: a suite may hold at most {MAX_VALUES:,} values")
+    return document
+
+
+def _locate(suite: str, folder: Path) -> Path:
+    file = folder / Path(suite).expanduser()
+    if file.is_file():
+        return file
+    shipped = shipped_suites()
+    if suite in shipped:
+        return shipped[suite]
+    nearby = [
+        str(Path(suite).with_name(path.name)) for path in file.parent.glob("*.y*ml") if file.name
+    ]
+    raise InputError.unknown("suite", suite, [*shipped, *nearby])
+
+
+def _mapping(value: Any, key: str, source: Source) -> dict[str, Any]:
+    if isinstance(value, str):
+        return {"name": value}
+    if not isinstance(value, dict):
+        raise source.error(key, f"should be a name or a mapping with a name, got {value!r:.80}")
+    return {str(name): item for name, item in value.items()}

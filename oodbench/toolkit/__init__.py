@@ -1,0 +1,1 @@
+"""What several plugins need, written once. Import from its modules."""

@@ -1,0 +1,77 @@
+"""The standard split: 50% train, 10% validation, 20% calibration and 20% test, by unit."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oodbench.errors import InputError
+from oodbench.units import Indices, Split, Units
+
+ROWS_PER_PASS = 16_384
+
+
+def standard_split(
+    units: Units, known: Sequence[str], seed: int, window: int | None = None
+) -> Split:
+    """Split the units of the known groups, and test on all others as unknowns.
+
+    Train and validation take their share of each class. The rest is dealt to calibration and
+    test regardless of class, which makes those two exchangeable, as conformal prediction needs.
+    Channels are standardised by the training units alone.
+    """
+    groups = np.array(units.groups)
+    if absent := [name for name in known if name not in groups]:
+        raise InputError(f"known: {InputError.unknown('class', absent[0], set(units.groups))}")
+    # Hashing gives the same draw on every platform and NumPy version, whatever the units' order.
+    draws = [hashlib.sha256(f"{seed}/{name}".encode()).digest() for name in units.ids]
+    shuffled = np.array(sorted(range(len(draws)), key=draws.__getitem__), dtype=np.int64)
+    train: list[int] = []
+    validation: list[int] = []
+    held_out: list[int] = []
+    for name in known:
+        members = shuffled[groups[shuffled] == name].tolist()
+        train_end = max(len(members) // 2, 1)
+        validation_end = train_end + max(len(members) // 10, 1)
+        train += members[:train_end]
+        validation += members[train_end:validation_end]
+        held_out += members[validation_end:]
+    # A second draw, because the first one decided who is held out, and so is not neutral here.
+    held_out.sort(key=lambda unit: hashlib.sha256(draws[unit]).digest())
+    half = len(held_out) // 2
+    unknown = np.flatnonzero(~np.isin(groups, list(known))).tolist()
+    centre, scale = channel_moments(units, _ordered(train))
+    return Split(
+        classes=list(known),
+        train=_ordered(train),
+        validation=_ordered(validation),
+        calibration=_ordered(held_out[:half]),
+        test=_ordered(held_out[half:] + unknown),
+        window=window,
+        centre=centre,
+        scale=scale,
+    )
+
+
+def _ordered(members: list[int]) -> Indices:
+    return np.array(sorted(members), dtype=np.int64)
+
+
+def channel_moments(
+    units: Units, members: Indices
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each channel's mean and standard deviation over the rows of these units.
+
+    A channel that never changes in them gets a scale of 1: it is kept, in its own physical unit.
+    """
+    chosen = np.zeros(len(units.ids), dtype=bool)
+    chosen[members] = True
+    rows = np.flatnonzero(np.repeat(chosen, np.diff(units.bounds)))
+    pieces = np.split(rows, range(ROWS_PER_PASS, len(rows), ROWS_PER_PASS))
+    # Measured from one real row, a constant channel's spread is exactly zero, not rounding noise.
+    origin = units.rows[rows[0]].astype(np.float64)
+    mean = sum((units.rows[piece] - origin).sum(axis=0) for piece in pieces) / len(rows)
+    squares = sum(((units.rows[piece] - origin - mean) ** 2).sum(axis=0) for piece in pieces)
+    spread = np.sqrt(squares / len(rows))
+    return np.asarray(origin + mean), np.where(spread > 0, spread, 1.0)

@@ -1,0 +1,34 @@
+"""Small statistics that the harness and the plugins share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def wilson_interval(events: int, trials: int, confidence: float = 0.95) -> tuple[float, float]:
+    """The two-sided Wilson score interval for a proportion."""
+    from scipy.stats import binomtest
+
+    low, high = binomtest(events, trials).proportion_ci(confidence, method="wilson")
+    return float(low), float(high)
+
+
+def macro_f1(labels: NDArray[Any], predictions: NDArray[Any]) -> float:
+    """The mean F1 of the classes that occur as a label or as a prediction."""
+    from sklearn.metrics import f1_score
+
+    return float(f1_score(labels, predictions, average="macro", zero_division=0))
+
+
+def majority_vote(predictions: NDArray[Any], counts: NDArray[Any]) -> NDArray[np.int64]:
+    """Each unit's most frequent prediction, where unit i made the next `counts[i]` of them.
+
+    A tie goes to the lowest class number.
+    """
+    classes = int(predictions.max()) + 1
+    ballots = np.repeat(np.arange(len(counts)), counts) * classes + predictions
+    options, votes = np.unique(ballots, return_counts=True)
+    ranked = options[np.lexsort((-votes, options // classes))]
+    winners = np.unique(ranked // classes, return_index=True)[1]
+    return np.asarray(ranked[winners] % classes, dtype=np.int64)

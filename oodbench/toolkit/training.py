@@ -1,0 +1,81 @@
+"""The training loop that encoders share."""
+
+import math
+from collections.abc import Callable
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+
+from oodbench.model import Model
+from oodbench.samples import Samples
+from oodbench.toolkit.statistics import macro_f1, majority_vote
+
+CHECKPOINTS = 6
+
+
+def train_and_select(
+    model: Model,
+    loss: Callable[[Tensor, Tensor], Tensor],
+    train: Samples,
+    validation: Samples,
+    *,
+    steps: int,
+    batch_size: int,
+    learning_rate: float,
+    also_train: nn.Module | None = None,
+    before_validation: Callable[[], None] | None = None,
+) -> dict[str, float]:
+    """Minimise `loss(inputs, labels)` with AdamW and cosine decay, and keep the best checkpoint.
+
+    The best has the highest validation macro-F1 by unit; ties go to the higher macro-F1 by
+    sample, and then to the later step. `also_train` is a part that only the loss uses.
+    """
+    trained = nn.ModuleList([model] if also_train is None else [model, also_train])
+    optimiser = torch.optim.AdamW(trained.parameters(), lr=learning_rate, foreach=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    interval = math.ceil(steps / CHECKPOINTS)
+    best, best_state = (-1.0, -1.0, 0), model.state_dict()
+    for step in range(1, steps + 1):
+        trained.train()
+        chosen = torch.randint(len(train), (batch_size,))
+        value = loss(train.inputs(chosen.numpy()), train.labels[chosen])
+        if not value.isfinite():
+            raise FloatingPointError(f"the loss is {value} at step {step}; lower the learning rate")
+        optimiser.zero_grad()
+        value.backward()
+        optimiser.step()
+        schedule.step()
+        if step % interval == 0 or step == steps:
+            trained.eval()
+            with torch.no_grad():
+                if before_validation:
+                    before_validation()
+                quality = (*_validate(model, validation), step)
+            if quality > best:
+                best, best_state = quality, deepcopy(model.state_dict())
+    model.load_state_dict(best_state)
+    names = ("validation_macro_f1", "validation_sample_macro_f1", "selected_step")
+    return dict(zip(names, best, strict=True))
+
+
+def _validate(model: Model, validation: Samples) -> tuple[float, float]:
+    predictions = torch.cat([model.predict(f) for f in validation.features(model)]).cpu().numpy()
+    by_unit = macro_f1(validation.unit_labels, majority_vote(predictions, validation.counts))
+    return by_unit, macro_f1(validation.labels.cpu().numpy(), predictions)
+
+
+def fit_linear_probe(probe: nn.Linear, features: Tensor, labels: Tensor) -> None:
+    """Multinomial logistic regression in place, with a standard normal prior on the weights."""
+    nn.init.zeros_(probe.weight)
+    nn.init.zeros_(probe.bias)
+    optimiser = torch.optim.LBFGS(probe.parameters(), max_iter=200, line_search_fn="strong_wolfe")
+
+    def objective() -> Tensor:
+        optimiser.zero_grad()
+        penalty = probe.weight.square().sum() / (2 * len(features))
+        value = nn.functional.cross_entropy(probe(features), labels) + penalty
+        value.backward()
+        return value.detach()
+
+    optimiser.step(objective)

@@ -1,0 +1,148 @@
+"""Units are what gets a verdict: a run, an image, a table row. A split gives each its role."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from oodbench.errors import InputError
+
+Indices = NDArray[np.int64]
+ROLES = ("train", "validation", "calibration", "test")
+UNKNOWN = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Units:
+    """All of a data set's units, end to end along the first axis of `rows`.
+
+    A run owns `lengths[i]` consecutive rows, one a time step. Without `lengths`, each unit is
+    one row of any shape, such as an image.
+    """
+
+    rows: NDArray[Any]
+    ids: Sequence[str]
+    groups: Sequence[str]  # the class or family of each unit
+    lengths: Sequence[int] | None = None
+    channels: Sequence[str] = ()
+    step_seconds: float | None = None
+    notes: Sequence[str] = ()  # shown with every result on this data
+
+    @cached_property
+    def bounds(self) -> Indices:
+        """Unit i owns rows bounds[i] to bounds[i + 1]."""
+        lengths = [1] * len(self.ids) if self.lengths is None else self.lengths
+        return np.cumsum([0, *lengths], dtype=np.int64)
+
+    def rows_of(self, unit: int) -> NDArray[Any]:
+        return self.rows[self.bounds[unit] : self.bounds[unit + 1]]
+
+    @cached_property
+    def digest(self) -> str:
+        """Names the content, wherever and in whatever format it was read."""
+        layout = [self.rows.dtype.name, self.rows.shape, self.bounds.tolist(), self.step_seconds]
+        content = hashlib.sha256(json.dumps([layout, list(self.ids), list(self.groups)]).encode())
+        content.update(np.ascontiguousarray(self.rows).data)
+        return content.hexdigest()
+
+    def check(self) -> None:
+        if not len(self.ids) == len(self.groups) == len(self.bounds) - 1:
+            raise InputError("ids, groups and lengths must each have one entry a unit")
+        if not all(isinstance(text, str) for text in (*self.ids, *self.groups)):
+            raise InputError("ids and groups must be text")
+        if self.bounds[-1] != len(self.rows):
+            raise InputError(f"the units own {self.bounds[-1]} rows, but {len(self.rows)} came")
+        if repeated := [name for name, count in Counter(self.ids).items() if count > 1]:
+            raise InputError(f"two units have the id {repeated[0]!r}")
+        finite = np.isfinite(self.rows).all(axis=tuple(range(1, self.rows.ndim)))
+        if not finite.all():
+            unit = np.searchsorted(self.bounds, finite.argmin(), side="right") - 1
+            raise InputError(f"unit {self.ids[unit]!r} holds a missing or infinite value")
+
+    def save(self, folder: Path) -> None:
+        np.save(folder / "rows.npy", self.rows, allow_pickle=False)
+        described = {
+            "ids": list(self.ids),
+            "groups": list(self.groups),
+            "lengths": None if self.lengths is None else np.diff(self.bounds).tolist(),
+            "channels": list(self.channels),
+            "step_seconds": self.step_seconds,
+            "notes": list(self.notes),
+        }
+        (folder / "units.json").write_text(json.dumps(described))
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        described = json.loads((folder / "units.json").read_bytes())
+        return cls(rows=np.load(folder / "rows.npy", mmap_mode="r"), **described)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split:
+    """The positions of the units in each role, and how their rows become samples.
+
+    With a `window`, a run's samples are its sliding windows; without, a unit is its one sample.
+    A model sees `(rows - centre) / scale`.
+    """
+
+    classes: Sequence[str]  # the known groups, in the order of the logits
+    train: Indices
+    validation: Indices
+    calibration: Indices
+    test: Indices
+    window: int | None = None
+    centre: ArrayLike = 0.0
+    scale: ArrayLike = 1.0
+
+    def role(self, name: str) -> Indices:
+        return np.asarray(getattr(self, name), dtype=np.int64)
+
+    def labels(self, units: Units) -> Indices:
+        """Each unit's class number, or UNKNOWN."""
+        number = {name: index for index, name in enumerate(self.classes)}
+        return np.array([number.get(group, UNKNOWN) for group in units.groups], dtype=np.int64)
+
+    def sample_counts(self, units: Units) -> Indices:
+        return np.maximum(np.diff(units.bounds) - (self.window or 1) + 1, 0)
+
+    def without_short_units(self, units: Units) -> Self:
+        """A unit shorter than a window has no sample, and so can get no verdict."""
+        scorable = self.sample_counts(units) > 0
+        kept: dict[str, Any] = {name: self.role(name)[scorable[self.role(name)]] for name in ROLES}
+        return replace(self, **kept)
+
+    def check(self, units: Units) -> None:
+        if units.lengths is not None and self.window is None:
+            raise InputError("a data set of runs needs a window")
+        used = np.concatenate([self.role(name) for name in ROLES])
+        if (used < 0).any() or len(np.unique(used)) < len(used):
+            raise InputError("the split must list each unit at most once, by its position")
+        labels = self.labels(units)
+        long_enough = f" of at least {self.window} rows" if self.window else ""
+        for name in ROLES:
+            known = labels[self.role(name)] != UNKNOWN
+            if not known.any():
+                raise InputError(f"no known unit{long_enough} is left for {name}")
+            if name != "test" and not known.all():
+                raise InputError(f"the split puts a unit of an unknown class in {name}")
+            if name == "test" and known.all():
+                raise InputError(f"no unknown unit{long_enough} is left to test on")
+        if absent := set(range(len(self.classes))) - set(labels[self.train].tolist()):
+            name = self.classes[min(absent)]
+            raise InputError(f"no unit{long_enough} of class {name!r} is left for train")
+
+    def save(self, folder: Path) -> None:
+        described = {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+        (folder / "split.json").write_text(json.dumps(described))
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        described = json.loads((folder / "split.json").read_bytes())
+        return cls(**described | {name: np.array(described[name]) for name in ROLES})

@@ -1,0 +1,95 @@
+"""NPPAD: simulated accidents of a pressurised water reactor, under the SCOPE paper's protocol."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+import oodbench as ob
+from oodbench.toolkit.splits import standard_split
+from oodbench_datasets.git_folder import GitFolder
+
+PUBLISHED = GitFolder(
+    repository="https://github.com/thu-inet/NuclearPowerPlantAccidentData",
+    commit="5aca41d76005a95a4add6b3a1ba9f9c73742c826",
+    folder="Operation_csv_data",
+    tree="ac0286c7707a5d650a36024d2e336f9517bc5b01",
+    size="605 MB",
+)
+PUBLISHED_CONTENT = "3490e110722646a4197e31de27ce69590d851c4c6f3b08d9028539e0e701fe20"
+
+# The paper joins accidents that differ only in where they happen. Other types stand alone.
+FAMILIES = {"LOCAC": "LOCA", "SGATR": "SGTR", "SGBTR": "SGTR", "SLBIC": "MSLB", "SLBOC": "MSLB"}
+# Only 25 steam line breaks record these, so their mere presence would give the class away.
+PARTIAL_CHANNELS = {"WPCS", "WPMU", "WPFW"}
+STEP_SECONDS = 10.0
+
+
+class Nppad(ob.Dataset):
+    """Nuclear power plant accident runs. Families that `known` leaves out are the unknowns."""
+
+    name = "nppad"
+    paper = "Qi et al. 2022, Scientific Data 9, 766"
+    split_parameters = {"window", "known"}
+    window: int = Field(default=30, ge=1)
+    known: list[str] = Field(default=["LOCA", "SGTR", "MSLB", "FLB"], min_length=2)
+
+    @property
+    def folder(self) -> Path:
+        return ob.data_folder() / "nppad" / PUBLISHED.folder
+
+    def sources(self) -> list[Path]:
+        PUBLISHED.fetch_if_absent(self.folder)
+        return [self.folder]
+
+    def load(self) -> ob.Units:
+        files = {
+            f"{file.parent.name}/{file.stem}": file
+            for file in self.folder.glob("*/*.csv")
+            if not file.name.startswith(".") and not file.parent.name.startswith(".")
+        }
+        if not files:
+            raise ob.InputError(f"{self.folder} holds no TYPE/SEVERITY.csv files")
+        ids = sorted(files)
+        with ThreadPoolExecutor(max_workers=4) as pool:
+            names, runs = zip(*pool.map(_read_run, [files[i] for i in ids]), strict=True)
+        channels = max(set(names), key=names.count)
+        for run_id, own in zip(ids, names, strict=True):
+            if odd := set(own) ^ set(channels):
+                how = "has" if min(odd) in own else "lacks"
+                raise ob.InputError(f"{files[run_id]} {how} column {min(odd)}, unlike the others")
+        units = ob.Units(
+            rows=np.concatenate(runs),
+            ids=ids,
+            groups=[FAMILIES.get(files[i].parent.name, files[i].parent.name) for i in ids],
+            lengths=[len(run) for run in runs],
+            channels=channels,
+            step_seconds=STEP_SECONDS,
+        )
+        if units.digest == PUBLISHED_CONTENT:
+            return units
+        note = (
+            f"These {len(ids):,} runs differ from the 1,217 published: figures are not comparable."
+        )
+        return replace(units, notes=[note])
+
+    def split(self, units: ob.Units, seed: int) -> ob.Split:
+        return standard_split(units, self.known, seed, self.window)
+
+
+def _read_run(file: Path) -> tuple[tuple[str, ...], NDArray[np.float32]]:
+    """A run's channel names, in alphabetical order, and its rows."""
+    from oodbench_datasets.numeric_csv import read_numeric_csv
+
+    header, values = read_numeric_csv(file)
+    if "TIME" not in header:
+        raise ob.InputError(f"{file}: the first line must be a comma-separated header with TIME")
+    times = values[:, header.index("TIME")]
+    if (uneven := np.flatnonzero(np.diff(times) != STEP_SECONDS)).size:
+        before, after = times[uneven[0] : uneven[0] + 2]
+        raise ob.InputError(f"{file}: TIME goes from {before:g} to {after:g}; a step must be 10 s")
+    channels = tuple(sorted(set(header) - PARTIAL_CHANNELS - {"TIME"}))
+    return channels, values[:, [header.index(name) for name in channels]].astype(np.float32)

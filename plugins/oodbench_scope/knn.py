@@ -1,0 +1,45 @@
+"""The k-th neighbour score (Sun et al. 2022), in SCOPE's form.
+
+    score = (1 - e . e_k) / 2 = |e - e_k|^2 / 4
+
+e is the sample's normalised features, and e_k its k-th nearest among the training samples'.
+The second form is the one computed: the first loses small scores to rounding.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+import oodbench as ob
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Knn(ob.Scorer):
+    """Cosine distance to the k-th nearest training sample, by exact search."""
+
+    name = "knn"
+    paper = "Sun et al. 2022, arXiv:2204.06507"
+    needs = {"features"}
+    samples_per_batch = 2**19  # the search is quicker for many queries, and bounds its own memory
+    k: int = Field(default=5, ge=1)
+
+    def fit(self, train: ob.TrainingSet) -> None:
+        from oodbench.toolkit.neighbours import NeighbourIndex
+
+        if self.k > len(train):
+            raise ob.InputError(f"k is {self.k}, but there are only {len(train)} training samples")
+        self._index = NeighbourIndex(_directions(train.features), self.k)
+
+    def score(self, batch: ob.Batch) -> Tensor:
+        squared_distances, _ = self._index.search(_directions(batch.features))
+        return squared_distances[:, -1] / 4
+
+
+def _directions(features: Tensor) -> Tensor:
+    from torch.nn.functional import normalize
+
+    return normalize(features, dim=1)
