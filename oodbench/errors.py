@@ -26,6 +26,17 @@ class InputError(Exception):
         return cls(f"unknown {what} {name!r}; {hint}")
 
 
+class ParameterError(InputError):
+    """A bad value. It carries its key, so that the harness can say which file set it."""
+
+    def __init__(self, key: str, problem: object) -> None:
+        super().__init__(key, str(problem))
+        self.key, self.problem = key, str(problem)
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.problem}"
+
+
 def one_line(text: object) -> str:
     return " ".join(str(text).split())
 

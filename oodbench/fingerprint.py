@@ -42,15 +42,17 @@ class Code:
     libraries: str  # changes when a library that the code imports is installed again
 
 
-def code_of(cls: type) -> Code:
+def code_of(cls: type, registered_by: str | None = None) -> Code:
     """Digest the module that defines a class, and every helper module that it reaches.
 
     Imports are read from the source, so those inside functions count too. Comments and
     formatting do not count, nor do the other components in the same file.
     """
     home = sys.modules[cls.__module__]
-    own_packages = {cls.__module__.partition(".")[0], "oodbench"}
-    pending = [home.__name__, *(base.__module__ for base in cls.__mro__[1:]), *_held_modules(home)]
+    if registered_by and vars(home).get(cls.__name__) is not cls:
+        home = sys.modules[registered_by]  # a factory made the class, from what its caller gave
+    own_packages = {home.__name__.partition(".")[0], "oodbench"}
+    pending = [home.__name__, *(base.__module__ for base in cls.__mro__), *_held_modules(home)]
     sources, libraries, seen = [], set(), set()
     while pending:
         name = pending.pop()
@@ -64,7 +66,7 @@ def code_of(cls: type) -> Code:
         if package and top not in own_packages and _is_installed(package):
             libraries.add(_library_file(package, spec))
         elif spec is None:
-            # A class typed at a prompt has no source, so nothing that it made can be reused.
+            # With no source to compare, nothing that the class made can be reused.
             sources += [uuid4().hex] if name == home.__name__ else []
         elif spec.origin and spec.origin.endswith(".py"):
             others = _other_components(home, cls) if name == home.__name__ else frozenset()

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, ClassVar, get_origin, get_type_hints
 
 from pydantic import (
@@ -15,7 +14,7 @@ from pydantic import (
 )
 from pydantic_core import to_json
 
-from oodbench.errors import InputError
+from oodbench.errors import InputError, ParameterError
 
 STRICT = ConfigDict(
     strict=True,
@@ -25,18 +24,6 @@ STRICT = ConfigDict(
 )
 
 
-class ParameterError(InputError):
-    """A bad value. It carries its key so that the caller can say which file set it."""
-
-    def __init__(self, key: str, problem: object) -> None:
-        super().__init__(key, str(problem))
-        self.key, self.problem = key, str(problem)
-
-    def __str__(self) -> str:
-        return f"{self.key}: {self.problem}"
-
-
-@cache
 def schema_of(cls: type) -> type[BaseModel]:
     """A model of the class's public annotated fields, inherited ones included."""
     hints: dict[str, Any] = {}

@@ -13,11 +13,11 @@ _folders: dict[str, set[str]] = {}
 
 
 def import_file(file: Path) -> ModuleType:
-    """Like a script, a plugin file may import the modules that lie beside it."""
+    """A plugin file may import the modules that lie beside it."""
     folder = str(file.parent)
     if folder not in _folders:
         _folders[folder] = set(sys.modules)
-        sys.path.insert(0, folder)
+        sys.path.append(folder)  # last, so that a stray `random.py` there replaces nothing
     name = "oodbench_file_" + hashlib.sha256(bytes(file)).hexdigest()[:12]
     spec = spec_from_loader(name, SourceFileLoader(name, str(file)))
     assert spec is not None

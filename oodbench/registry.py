@@ -20,6 +20,7 @@ from oodbench.plugin_files import forget_helpers, import_file
 class Registered:
     kind: str
     cls: type[Component]
+    module: str  # whose hook returned the class
     origin: str
 
     def summary(self) -> dict[str, Any]:
@@ -58,15 +59,15 @@ class Registry:
     def of_kind(self, kind: str) -> list[Registered]:
         return sorted((c for c in self.components if c.kind == kind), key=lambda c: c.cls.name)
 
-    def find(self, kind: str, name: str) -> type[Component]:
+    def find(self, kind: str, name: str) -> Registered:
         candidates = self.of_kind(kind)
-        found = {c.cls: c.origin for c in candidates if c.cls.name == name}
+        found = {c.cls: c for c in candidates if c.cls.name == name}
         if not found:
             raise InputError.unknown(kind[:-1], name, (c.cls.name for c in candidates))
         if len(found) > 1:
-            origins = " and ".join(found.values())
+            origins = " and ".join(c.origin for c in found.values())
             raise InputError(f"{origins} each define a {kind[:-1]} named {name!r}; rename one")
-        return next(iter(found))
+        return next(iter(found.values()))
 
 
 def _components(plugin: object, origin: str) -> list[Registered]:
@@ -83,7 +84,8 @@ def _components(plugin: object, origin: str) -> list[Registered]:
         for classes in hook():
             if not isinstance(classes, Iterable):
                 raise InputError(f"{hook.name} must return a list of classes")
-            found += [Registered(kind, _checked(cls, KINDS[kind]), origin) for cls in classes]
+            module = hook.get_hookimpls()[0].function.__module__
+            found += [Registered(kind, _checked(c, KINDS[kind]), module, origin) for c in classes]
     if not found:
         raise InputError("registers nothing; return its classes from an @ob.hookimpl function")
     return found

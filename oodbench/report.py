@@ -110,6 +110,7 @@ class Report:
             "suite": self.suite,
             "protocol": first and first.protocol.id,
             "units": first and first.units,
+            "groups": first and first.groups,
             "too_short": first and first.too_short,
             "notes": self.notes,
             "rows": [row.to_json() for row in self.rows],

@@ -12,10 +12,10 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from uuid import uuid4
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from oodbench.fingerprint import digest
 
@@ -53,6 +53,7 @@ class Result(BaseModel):
     code: str
     classes: list[str]
     units: dict[str, int]
+    groups: dict[str, int]  # unknown test units
     too_short: dict[str, int]
     notes: list[str]
     metrics: dict[str, float | None]
@@ -61,6 +62,13 @@ class Result(BaseModel):
     timings: dict[str, float]
     environment: dict[str, dict[str, Any]]
     unit_scores: str = ""  # the Parquet file beside this one
+
+    @model_validator(mode="after")
+    def _has_the_metrics_that_pages_rely_on(self) -> Self:
+        ends = [f"false_alarm_rate_{end}@{a}" for a in self.thresholds for end in ("low", "high")]
+        if missing := [name for name in ("auroc", *ends) if self.metrics.get(name) is None]:
+            raise ValueError(f"the metric {missing[0]} is missing")
+        return self
 
     @property
     def variant(self) -> str:

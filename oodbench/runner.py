@@ -23,7 +23,7 @@ def run(
     *,
     seeds: Sequence[int] | None = None,
     only: Sequence[str] | None = None,
-    plugins: Iterable[str | Path] = (),
+    plugins: str | Path | Iterable[str | Path] = (),
     add: Iterable[str | Mapping[str, Any]] = (),
     set: Mapping[str, Any] | None = None,
     out: str | Path = "leaderboard",
@@ -34,6 +34,10 @@ def run(
 
     Bad input raises InputError. A method that fails is listed in the report's `failures`.
     """
+    # One name in place of a list would otherwise be read letter by letter.
+    only = [only] if isinstance(only, str) else only
+    plugins = [plugins] if isinstance(plugins, str | Path) else plugins
+    add = [add] if isinstance(add, str | Mapping) else add
     plan = load_suite(suite, seeds=seeds, only=only, plugins=plugins, add=add, overrides=set)
     _check_device(device)
     out = Path(out)
@@ -86,13 +90,11 @@ class Job:
         suite = self.suite
         loaded, splits, protocol = self._prepare_data()
         rows: dict[str, list[tuple[Result, Path]]] = {method: [] for method in suite.scorers}
-        # Keys are fixed now, so that editing a file during the run cannot mislabel its outputs.
         plan = {}
         for seed in suite.seeds:
             encode = Encode(Train(suite.encoder, splits[seed], self.device))
             for method, scorer in suite.scorers.items():
                 plan[seed, method] = Evaluate(suite.calibrator, Score(scorer, encode))
-                assert plan[seed, method].key
         with self.bar:
             for (seed, method), stage in plan.items():
                 if method not in self.failures and (entry := self._evaluate(stage, seed, method)):
@@ -112,9 +114,10 @@ class Job:
             content = loaded.facts["content"]
             splits = {s: SplitUnits(dataset, load, content, s) for s in {0, *suite.seeds}}
             digests = {s: split.run(self.cache).facts["digest"] for s, split in splits.items()}
+        except InputError as error:
+            raise suite.blame("dataset", error) from error
         except PLUGIN_FAULTS as error:
-            problem = error if isinstance(error, InputError) else describe(error, dataset.file)
-            raise InputError(f"dataset {dataset.cls.name}: {problem}") from error
+            raise suite.blame("dataset", InputError(describe(error, dataset.file))) from error
         protocol = Protocol(task=suite.task, version=suite.version, data=content, split=digests[0])
         return loaded, splits, protocol
 
@@ -126,7 +129,7 @@ class Job:
             self._step(stage.score.encode.train, f"seed {seed}: train {encoder.cls.name}")
             self._step(stage.score.encode, f"seed {seed}: encode")
         except InputError as error:
-            raise InputError(f"encoder {encoder.cls.name}: {error}") from error
+            raise self.suite.blame("encoder", error) from error
         except PLUGIN_FAULTS as error:
             problem = f"seed {seed}: encoder {encoder.cls.name}: {describe(error, encoder.file)}"
             self.failures = dict.fromkeys(self.suite.scorers, problem) | self.failures
@@ -170,6 +173,6 @@ class Job:
             settings={kind: choice.settings() for kind, choice in choices.items()},
             code=digest(harness_code().source, [c.code.source for c in choices.values()])[:16],
             notes=loaded.facts["notes"],
-            **{name: split.facts[name] for name in ("classes", "units", "too_short")},
+            **{name: split.facts[name] for name in ("classes", "units", "groups", "too_short")},
             **{name: value for name, value in entry.facts.items() if name != "seconds"},
         )

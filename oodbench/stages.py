@@ -9,8 +9,8 @@ output there, so any process that shares the cache folder can run it.
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -35,6 +35,7 @@ def harness_code() -> Code:
 @dataclass(frozen=True, eq=False)
 class Stage(ABC):
     kind: ClassVar[str]
+    key: str = field(init=False)
 
     @property
     @abstractmethod
@@ -49,9 +50,10 @@ class Stage(ABC):
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         """Write the output to `folder`, and return a few facts about it."""
 
-    @cached_property
-    def key(self) -> str:
-        return f"{self.kind}/{digest(self.identity(), vars(harness_code()))[:32]}"
+    def __post_init__(self) -> None:
+        # Fixed when the stage is planned, so that every process that runs it agrees on the key.
+        key = f"{self.kind}/{digest(self.identity(), vars(harness_code()))[:32]}"
+        object.__setattr__(self, "key", key)
 
     def run(self, cache: Cache) -> Entry:
         """This stage's output, after making whatever is missing from the cache."""
@@ -103,15 +105,17 @@ class SplitUnits(Stage):
             split = self.component.create().split(units, self.seed).without_short_units(units)
         split.check(units)
         split.save(folder)
-        unknown = int((split.labels(units)[split.test] == UNKNOWN).sum())
+        labels = split.labels(units)
+        groups = Counter(units.groups[i] for i in split.test if labels[i] == UNKNOWN)
+        unknown = groups.total()
         counts = {role: len(split.role(role)) for role in ROLES}
         sample_counts = zip(units.groups, split.sample_counts(units), strict=True)
         roles = [sorted(split.role(role).tolist()) for role in ROLES]
         return {
             "digest": digest(list(split.classes), split.window, roles),
             "classes": list(split.classes),
-            "window": split.window,
             "units": counts | {"test": counts["test"] - unknown, "unknown": unknown},
+            "groups": dict(sorted(groups.items())),
             "too_short": dict(Counter(group for group, count in sample_counts if not count)),
         }
 

@@ -10,9 +10,9 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from oodbench.choice import Choice, map_paths
 from oodbench.components import ALWAYS_PROVIDED, OUTPUTS, Calibrator, Dataset, Encoder, Scorer
-from oodbench.errors import InputError
+from oodbench.errors import InputError, ParameterError
 from oodbench.fingerprint import code_of
-from oodbench.parameters import STRICT, ParameterError, distinct, schema_of, validate
+from oodbench.parameters import STRICT, distinct, schema_of, validate
 from oodbench.registry import Registry
 from oodbench.suite_file import Draft, Section, Source
 
@@ -43,6 +43,14 @@ class Suite:
     scorers: dict[str, Choice[Scorer]]  # by row name
     calibrator: Choice[Calibrator]
     broken_plugins: list[str]
+    sections: dict[str, Section]
+
+    def blame(self, key: str, error: InputError) -> InputError:
+        """Say where the suite chose the dataset or encoder that raised this error."""
+        section = self.sections[key]
+        if isinstance(error, ParameterError):
+            return section.source_of(error.key).error(f"{key}.{error.key}", error.problem)
+        return section.source.error(f"{key} {section.values['name']}", error)
 
 
 def load_suite(
@@ -70,7 +78,9 @@ def load_suite(
         raise draft.plain.source_of("name").error("name", "should be one line of text")
 
     registry = Registry([*draft.plugins, *map(Path, plugins)])
-    chosen = {key: _choose(registry, f"{key}s", key, s) for key, s in draft.components.items()}
+    chosen: dict[str, Any] = {
+        key: _choose(registry, f"{key}s", key, s) for key, s in draft.components.items()
+    }
     scorers = _rows(registry, draft)
     if only is not None:
         for row in only:
@@ -83,7 +93,12 @@ def load_suite(
     for section in draft.scorers:
         if section.row in scorers:
             _check_needs(section, scorers[section.row].cls, chosen["encoder"].cls)
-    return Suite(**header, **chosen, scorers=scorers, broken_plugins=registry.broken)
+    return Suite(
+        **header | chosen,
+        scorers=scorers,
+        broken_plugins=registry.broken,
+        sections=draft.components,
+    )
 
 
 def _rows(registry: Registry, draft: Draft) -> dict[str, Choice[Scorer]]:
@@ -108,15 +123,15 @@ def _choose(registry: Registry, kind: str, key: str, section: Section) -> Choice
     if not isinstance(name, str):
         raise section.source_of("name").error(key, f"needs a `name`, got {section.values!r:.80}")
     try:
-        cls = registry.find(kind, name)
+        found = registry.find(kind, name)
     except InputError as error:
         problem = "; ".join([str(error), *registry.broken])
         raise section.source_of("name").error(key, problem) from None
     parameters = {
         name: map_paths(value, partial(_absolute, section.source_of(name).folder))
-        for name, value in _validated(schema_of(cls), section, values, f"{key}.").items()
+        for name, value in _validated(schema_of(found.cls), section, values, f"{key}.").items()
     }
-    return Choice(cls, parameters, code_of(cls))
+    return Choice(found.cls, parameters, code_of(found.cls, found.module))
 
 
 def _absolute(folder: Path, path: Path) -> Path:

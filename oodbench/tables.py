@@ -1,6 +1,7 @@
 """A report as tables of plain text, which the terminal and the leaderboard both draw."""
 
 import json
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from oodbench.report import Report, Row
@@ -21,6 +22,7 @@ RANKING = {
     "Accuracy": "accuracy",
     "Macro-F1": "macro_f1",
 }
+VERDICTS = {"False alarms": "false_alarm_rate", "Detected": "detection_rate"}
 ACCEPTED = {"Accuracy, accepted": "accuracy_accepted", "Macro-F1, accepted": "macro_f1_accepted"}
 TIMES = {
     "Median (s)": "time_to_rejection_median",
@@ -34,10 +36,6 @@ def alphas(report: Report) -> list[str]:
     return sorted({alpha for row in report.rows for alpha in row.results[0].thresholds}, key=float)
 
 
-def headline_alpha(report: Report) -> str:
-    return min(alphas(report), key=lambda alpha: abs(float(alpha) - 0.05))
-
-
 def units_line(report: Report) -> str:
     first = report.rows[0].results[0]
     counts = "{train} train, {validation} validation, {calibration} calibration, {test} known test"
@@ -45,15 +43,16 @@ def units_line(report: Report) -> str:
     return f"Protocol {first.protocol.id}: {units} and {first.units['unknown']} unknown units."
 
 
+def accuracy_line(report: Report) -> str:
+    return f"Accuracy on known test units: {_cell(report.rows[0], 'accuracy')}."
+
+
 def overview(report: Report) -> Table:
     """The few columns that fit a terminal."""
-    alpha = headline_alpha(report)
-    columns = {name: RANKING[name] for name in ("AUROC", "FPR95")} | {
-        f"False alarms at {alpha}": f"false_alarm_rate@{alpha}",
-        f"Detected at {alpha}": f"detection_rate@{alpha}",
-    }
-    rows = [[label, *(_cell(row, m) for m in columns.values())] for label, row in _labelled(report)]
-    return Table(report.suite, ["Method", *columns], rows)
+    alpha = min(alphas(report), key=lambda alpha: abs(float(alpha) - 0.05))
+    columns = {name: RANKING[name] for name in ("AUROC", "FPR95")}
+    columns |= {name: f"{metric}@{alpha}" for name, metric in VERDICTS.items()}
+    return _table(f"{report.suite}, with verdicts at alpha {alpha}", _labelled(report), columns)
 
 
 def ranking(report: Report) -> Table:
@@ -67,25 +66,34 @@ def ranking(report: Report) -> Table:
 def at_alpha(report: Report, alpha: str) -> list[Table]:
     """The verdicts at one level: overall, by group, and how soon they came."""
     rows = [(label, row) for label, row in _labelled(report) if alpha in row.results[0].thresholds]
-    names = rows[0][1].metrics
+    first = rows[0][1].results[0]
 
-    def table(title: str, columns: dict[str, str], digits: int = 3) -> Table:
-        cells = [[label, *(_cell(row, m, digits) for m in columns.values())] for label, row in rows]
-        return Table(title, ["Method", *columns], cells)
+    def overall(metrics: dict[str, str]) -> dict[str, str]:
+        return {name: f"{metric}@{alpha}" for name, metric in metrics.items()}
 
-    verdicts = {"False alarms": "false_alarm_rate", "Detected": "detection_rate"} | ACCEPTED
-    overall = table("Verdicts", {name: f"{metric}@{alpha}" for name, metric in verdicts.items()})
-    overall.header.insert(2, "95% Wilson interval")
-    for cells, (_, row) in zip(overall.rows, rows, strict=True):
+    def by_group(metric: str) -> dict[str, str]:
+        return {f"{g} ({units})": f"{metric}@{alpha}/{g}" for g, units in first.groups.items()}
+
+    verdicts = _table("Verdicts", rows, overall(VERDICTS | ACCEPTED))
+    verdicts.header.insert(2, "95% Wilson interval")
+    for cells, (_, row) in zip(verdicts.rows, rows, strict=True):
         low, high = (row.metrics[f"false_alarm_rate_{end}@{alpha}"].mean for end in ("low", "high"))
         cells.insert(2, f"{low:.3f} to {high:.3f}")
-    prefix = f"detection_rate@{alpha}/"
-    groups = {name.removeprefix(prefix): name for name in names if name.startswith(prefix)}
-    tables = [overall, table("Detected, by group", groups, digits=2)]
-    if f"time_to_rejection_median@{alpha}" in names:
-        times = {name: f"{metric}@{alpha}" for name, metric in TIMES.items()}
-        tables.append(table("Time to rejection, of the unknown runs rejected", times, digits=0))
+    tables = [verdicts, _table("Detected, by group (units)", rows, by_group("detection_rate"), 2)]
+    if f"time_to_rejection_median@{alpha}" in first.metrics:
+        medians = by_group("time_to_rejection_median")
+        tables += [
+            _table("Time to rejection, of the unknown runs rejected", rows, overall(TIMES), 0),
+            _table("Median seconds to rejection, by group (units)", rows, medians, 0),
+        ]
     return tables
+
+
+def _table(
+    title: str, rows: list[tuple[str, Row]], columns: dict[str, str], digits: int = 3
+) -> Table:
+    cells = [[label, *(_cell(row, m, digits) for m in columns.values())] for label, row in rows]
+    return Table(title, ["Method", *columns], cells)
 
 
 def _cell(row: Row, metric: str, digits: int = 3) -> str:
@@ -102,25 +110,26 @@ def _cell(row: Row, metric: str, digits: int = 3) -> str:
 
 def _labelled(report: Report) -> list[tuple[str, Row]]:
     """Each row's name, with whatever sets it apart from the others."""
-    settings = [_flat_settings(row) for row in report.rows]
-    labelled = []
-    for row, own in zip(report.rows, settings, strict=True):
-        namesakes = [
-            s for r, s in zip(report.rows, settings, strict=True) if r.method == row.method
-        ]
-        # Rows are expected to differ in their scorer, but a different encoder must never hide.
+
+    def setting(row: Row, key: str) -> tuple[str, str]:
+        # Scorers are compared among namesakes only, but another encoder must never go unseen.
+        return row.method if key.startswith("scorer.") else "", key
+
+    values = defaultdict(set)
+    for row in report.rows:
+        for key, value in _flat_settings(row).items():
+            values[setting(row, key)].add(value)
+    labels = []
+    for row in report.rows:
         apart = [
-            f"{key}={value}"
-            for key, value in own.items()
-            if any(
-                other.get(key, value) != value
-                for other in (namesakes if key.startswith("scorer.") else settings)
-            )
+            f"{k}={v}" for k, v in _flat_settings(row).items() if len(values[setting(row, k)]) > 1
         ]
-        if namesakes.count(own) > 1:
-            apart.append(f"code {row.results[0].code[:6]}")
-        labelled.append((f"{row.method} ({', '.join(apart)})" if apart else row.method, row))
-    return labelled
+        labels.append(f"{row.method} ({', '.join(apart)})" if apart else row.method)
+    uses = Counter(labels)
+    return [
+        (f"{label} (code {row.results[0].code[:6]})" if uses[label] > 1 else label, row)
+        for label, row in zip(labels, report.rows, strict=True)
+    ]
 
 
 def _flat_settings(row: Row) -> dict[str, str]:

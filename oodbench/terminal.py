@@ -32,7 +32,7 @@ def show_report(report: Report, out: Path) -> None:
     _draw(console, tables.overview(report), collapse_padding=True)
     seeds = ", ".join(map(str, report.rows[0].seeds))
     closing = f"Seeds: {seeds}. Every alpha, group and metric: {out / PAGE}"
-    for line in [tables.units_line(report), *report.notes, closing]:
+    for line in [tables.units_line(report), tables.accuracy_line(report), *report.notes, closing]:
         console.print(line, soft_wrap=True)
 
 

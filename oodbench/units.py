@@ -110,7 +110,8 @@ class Split:
         return np.array([number.get(group, UNKNOWN) for group in units.groups], dtype=np.int64)
 
     def sample_counts(self, units: Units) -> Indices:
-        return np.maximum(np.diff(units.bounds) - (self.window or 1) + 1, 0)
+        counts: Indices = np.maximum(np.diff(units.bounds) - (self.window or 1) + 1, 0)
+        return counts
 
     def without_short_units(self, units: Units) -> Self:
         """A unit shorter than a window has no sample, and so can get no verdict."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from oodbench.errors import InputError
+from oodbench.errors import InputError, ParameterError
 from oodbench.units import Indices, Split, Units
 
 ROWS_PER_PASS = 16_384
@@ -23,7 +23,9 @@ def standard_split(
     """
     groups = np.array(units.groups)
     if absent := [name for name in known if name not in groups]:
-        raise InputError(f"known: {InputError.unknown('class', absent[0], set(units.groups))}")
+        raise ParameterError("known", InputError.unknown("class", absent[0], set(units.groups)))
+    if len(set(known)) < len(known):
+        raise ParameterError("known", "should not repeat a class")
     # Hashing gives the same draw on every platform and NumPy version, whatever the units' order.
     draws = [hashlib.sha256(f"{seed}/{name}".encode()).digest() for name in units.ids]
     shuffled = np.array(sorted(range(len(draws)), key=draws.__getitem__), dtype=np.int64)

@@ -47,7 +47,9 @@ class GitFolder:
             draft.mkdir(exist_ok=True)
             try:
                 self._check_out(draft)
-                (draft / self.folder).replace(target)
+                if target.is_dir():
+                    target.rmdir()
+                (draft / self.folder).rename(target)
             except ob.InputError as error:
                 raise ob.InputError(
                     f"the data is absent and could not be fetched ({error}). Download the folder "

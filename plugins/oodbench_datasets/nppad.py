@@ -48,7 +48,7 @@ class Nppad(ob.Dataset):
     def load(self) -> ob.Units:
         files = {
             f"{file.parent.name}/{file.stem}": file
-            for file in self.folder.glob("*/*.csv")
+            for file in self.folder.glob("*/*.[cC][sS][vV]")
             if not file.name.startswith(".") and not file.parent.name.startswith(".")
         }
         if not files:

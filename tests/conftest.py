@@ -1,0 +1,110 @@
+import shutil
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+from click.testing import CliRunner
+
+import oodbench as ob
+from oodbench.cli import main
+from support import write_plant
+
+SMALL_SUITE = """
+name: small
+dataset: {name: digits, known: [0, 1, 2]}
+encoder: {name: mlp, steps: 30, dim: 16, hidden: [32]}
+scorers: [msp, energy]
+calibrator: {name: conformal, alpha: [0.05]}
+seeds: [0, 1]
+"""
+PLANT_SUITE = """
+name: plant
+dataset: {name: nppad, window: 6}
+encoder: {name: supcon-tcn, steps: 60, width: 16, dim: 8, batch_size: 64, learning_rate: 0.01}
+scorers: [{name: knn, as: scope}, msp, odin, energy, mahalanobis, openmax]
+calibrator: {name: conformal, alpha: [0.01, 0.2]}
+"""
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-data", action="store_true", help="fail if NPPAD is absent")
+
+
+@pytest.fixture(scope="session")
+def real_data(request):
+    """The user's own data folder, as it was before `workspace` moved it."""
+    folder = request.config.stash[DATA_FOLDER]
+    if not (folder / "nppad" / "Operation_csv_data").is_dir():
+        give_up = pytest.fail if request.config.getoption("--require-data") else pytest.skip
+        give_up("NPPAD is absent; `oodbench run nppad` fetches it")
+    return folder
+
+
+DATA_FOLDER = pytest.StashKey[Path]()
+
+
+def pytest_configure(config):
+    config.stash[DATA_FOLDER] = ob.data_folder()
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    """Every test runs in an empty folder with its own cache and data, and git stays local."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OODBENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("OODBENCH_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+
+
+@pytest.fixture
+def write():
+    def write(name, text):
+        path = Path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(dedent(text), encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def small(write):
+    return write("small.yaml", SMALL_SUITE)
+
+
+@pytest.fixture(scope="session")
+def plant_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plant")
+    write_plant(folder)
+    return folder
+
+
+@pytest.fixture
+def plant_folder(plant_files):
+    """A small invented data set in NPPAD's layout."""
+    return shutil.copytree(plant_files, ob.data_folder() / "nppad" / "Operation_csv_data")
+
+
+@pytest.fixture
+def plant(plant_folder, write):
+    return write("plant.yaml", PLANT_SUITE)
+
+
+@pytest.fixture
+def cli():
+    return lambda *arguments: CliRunner().invoke(main, map(str, arguments), catch_exceptions=False)
+
+
+@pytest.fixture
+def scorer_file(write):
+    """Writes a plugin of one scorer, named `mine`, whose class body is given."""
+
+    def scorer_file(body, name="mine.py", top=""):
+        members = "".join(f"    {line}\n" for line in dedent(body).strip().splitlines())
+        return write(
+            name,
+            f"import oodbench as ob\n{top}\nclass Mine(ob.Scorer):\n    name = 'mine'\n{members}"
+            "@ob.hookimpl\ndef oodbench_scorers():\n    return [Mine]\n",
+        )
+
+    return scorer_file

@@ -1,0 +1,69 @@
+"""Helpers that several test files share."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import torch
+
+import oodbench as ob
+from oodbench.batch import Outputs
+from oodbench.components import OUTPUTS
+from oodbench.folders import cache_folder
+from oodbench.results import read_all
+
+PLANT_TYPES = ["LOCA", "LOCAC", "SGATR", "SGBTR", "SLBIC", "SLBOC", "FLB", "RW", "RI"]
+PLANT_CHANNELS = ["P", "TAVG", "LVPZ", "PWR", "RM4"]
+
+
+def write_plant(folder):
+    """Ten runs a type. RM4 is constant in known runs, and RI/-9 is shorter than a window."""
+    rng = np.random.default_rng(0)
+    drifts = dict(zip(PLANT_TYPES, np.eye(5)[[0, 0, 1, 1, 2, 2, 3, 4, 4]], strict=True))
+    drifts["RW"] = np.array([-3, 3, -3, 3, 9])
+    drifts["RI"] = np.array([3, -3, 3, -3, -9])
+    for kind, drift in drifts.items():
+        (folder / kind).mkdir()
+        for severity in range(10):
+            name = f"-{severity}" if kind == "RI" else str(severity)
+            length = 3 if name == "-9" else int(rng.integers(15, 25))
+            rows = 100 + 5 * drift + rng.normal(size=(length, 5)) * [0.3, 0.3, 0.3, 0.3, 0]
+            header, columns = ["TIME", *PLANT_CHANNELS], [10.0 * np.arange(length), rows]
+            if kind == "SLBIC" and severity < 3:
+                header.insert(1, "WPCS")
+                columns.insert(1, np.ones(length))
+            file = folder / kind / f"{name}.csv"
+            table = np.column_stack(columns)
+            np.savetxt(file, table, "%.4f", ",", header=",".join(header), comments="")
+
+
+def batch_of(inputs=None, model=None, labels=None, **tensors):
+    """A batch from tensors or from a model and its inputs; with labels, a training set."""
+    if model is not None:
+        with torch.no_grad():
+            tensors = {"features": model.features(inputs), "logits": model(inputs)}
+    arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+    arrays["predictions"] = np.zeros(len(next(iter(arrays.values()))))
+    outputs = Outputs(arrays, lambda span: inputs[span].clone(), lambda: model, OUTPUTS, "cpu")
+    return ob.Batch(outputs, 0, len(outputs)) if labels is None else ob.TrainingSet(outputs, labels)
+
+
+def cached(kind):
+    """The keys of one kind of stage that the cache holds."""
+    return {path.parent.name for path in cache_folder().glob(f"{kind}/*/record.json")}
+
+
+def metrics_of(report):
+    return {row.method: {n: m.per_seed for n, m in row.metrics.items()} for row in report.rows}
+
+
+def unit_table(method, seed=0, out=Path("leaderboard")):
+    (result,) = [r for r in read_all(out)[0] if (r.method, r.seed) == (method, seed)]
+    return pq.read_table(result.folder(out) / result.unit_scores).to_pydict()
+
+
+def exact_squared_distances(queries, bank, k):
+    distances = torch.cdist(
+        queries.double(), bank.double(), compute_mode="donot_use_mm_for_euclid_dist"
+    )
+    return distances.topk(k, largest=False).values ** 2

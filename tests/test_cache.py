@@ -1,0 +1,189 @@
+import json
+import pickle
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import oodbench as ob
+from oodbench.cache import Cache
+from oodbench.folders import cache_folder
+from oodbench.stages import Encode, Evaluate, Load, Score, SplitUnits, Train
+from oodbench.suite import load_suite
+from support import cached, metrics_of, unit_table
+
+COMMAND = [sys.executable, "-m", "oodbench"]
+TWO_SCORERS = """
+import oodbench as ob
+
+class First(ob.Scorer):
+    name = "first"
+    def score(self, batch):
+        return batch.logits[:, 0] * 1
+
+class Second(ob.Scorer):
+    name = "second"
+    def score(self, batch):
+        return batch.logits[:, 1] * 2
+
+class Third(Second):
+    name = "third"
+
+@ob.hookimpl
+def oodbench_scorers():
+    return [First, Second, Third]
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "reruns"),
+    [("* 1", "* 3", 1), ("* 2", "* 3", 2), ("* 1", "* 1  # a comment", 0)],
+)
+def test_an_edit_reruns_that_scorer_and_nothing_else(small, write, before, after, reruns):
+    for text in (TWO_SCORERS, TWO_SCORERS.replace(before, after)):
+        plugin = write("two.py", text)
+        ob.run(small, seeds=[0], plugins=[plugin], add=["first", "second", "third"])
+    assert (len(cached("train")), len(cached("encode")), len(cached("score"))) == (1, 1, 5 + reruns)
+
+
+@pytest.mark.parametrize(
+    ("top", "inside"),
+    [
+        ("from helper import SIGN", "pass"),
+        ("", "from helper import SIGN"),
+        ("import middle", "SIGN = middle.helper.SIGN"),
+        ("from package import inner", "SIGN = inner.SIGN"),
+        ("import importlib\nheld = importlib.import_module('helper')", "SIGN = held.SIGN"),
+    ],
+)
+def test_an_edited_helper_changes_the_scores(small, write, scorer_file, top, inside):
+    write("middle.py", "import helper")
+    write("package/__init__.py", "")
+    write("package/inner.py", "from .deep import SIGN")
+    write("package/deep.py", "from helper import SIGN")
+    body = f"def score(self, batch):\n    {inside}\n    return SIGN * batch.logits.amax(1)"
+    plugin, aurocs = scorer_file(body, top=top), []
+    for sign in ("+1", "-1.0"):
+        write("helper.py", f"SIGN = {sign}")
+        report = ob.run(small, seeds=[0], plugins=[plugin], add=["mine"])
+        aurocs.append(report["mine"].metrics["auroc"].mean)
+    assert aurocs[1] == pytest.approx(1 - aurocs[0])
+    assert len(cached("train")) == 1
+
+
+def test_a_class_from_a_factory_follows_its_callers_arguments(write):
+    def key(sign):
+        text = f"""
+        import oodbench as ob
+        @ob.hookimpl
+        def oodbench_scorers():
+            return [type("Made", (ob.Scorer,), dict(name="made", score=lambda *_: {sign}))]
+        """
+        return (
+            load_suite("quickstart", plugins=[write("p.py", text)], add=["made"])
+            .scorers["made"]
+            .key()
+        )
+
+    assert key(1) == key(1) != key(-1)
+
+
+def test_a_file_named_by_a_parameter_is_part_of_the_key(write, scorer_file):
+    plugin = scorer_file("table: Path\ndef score(self, batch): ...", top="from pathlib import Path")
+    suite = load_suite("quickstart", plugins=[plugin], add=[{"name": "mine", "table": "t.txt"}])
+    write("t.txt", "1")
+    before = suite.scorers["mine"].key()
+    write("t.txt", "22")
+    assert suite.scorers["mine"].key() != before
+
+
+def test_a_changed_parameter_reruns_only_what_follows_it(small):
+    def counts(**settings):
+        ob.run(small, seeds=[0], set=settings)
+        return [len(cached(kind)) for kind in ("load", "train", "score", "evaluate")]
+
+    assert counts() == counts() == [1, 1, 2, 2]
+    assert counts(calibrator={"alpha": 0.2}) == [1, 1, 2, 4]
+    assert counts(scorers=[{"name": "energy", "temperature": 2}]) == [1, 1, 3, 5]
+    assert counts(encoder={"dim": 8}) == [1, 2, 5, 7]
+
+
+def test_random_draws_depend_on_the_seed_alone(small, scorer_file, monkeypatch):
+    body = "def score(self, b): return torch.rand(len(b)) + np.random.rand() + random.random()"
+    plugin = scorer_file(body, top="import random, torch, numpy as np")
+    ob.run(small, plugins=[plugin], set={"scorers": [{"name": "mine", "as": "a"}, "msp"]})
+    monkeypatch.setenv("OODBENCH_CACHE", "another")
+    torch.manual_seed(5)
+    states = torch.get_rng_state(), random.getstate(), np.random.get_state()[1]  # noqa: NPY002
+    ob.run(small, plugins=[plugin], set={"scorers": ["odin", "mine"]}, seeds=[1])
+    assert unit_table("mine", 1) == unit_table("a", 1)
+    assert unit_table("a", 1)["score"] != unit_table("a", 0)["score"]
+    assert torch.get_rng_state().equal(states[0])
+    assert random.getstate() == states[1]
+    assert (np.random.get_state()[1] == states[2]).all()  # noqa: NPY002
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".safetensors", ".json", ".parquet"])
+def test_cut_short_files_are_made_again(small, suffix):
+    expected = metrics_of(ob.run(small, seeds=[0], add=["odin"], out="first"))
+    for file in cache_folder().rglob(f"*{suffix}"):
+        file.write_bytes(file.read_bytes()[:20])
+    add = ["odin", {"name": "odin", "epsilon": 0.01, "as": "new"}]
+    report = ob.run(small, seeds=[0], add=add)
+    assert not report.failures
+    assert metrics_of(report).items() >= expected.items()
+    assert unit_table("odin") == unit_table("odin", out=Path("first"))
+
+
+def test_a_killed_run_resumes(small, scorer_file, monkeypatch):
+    body = """
+    def score(self, batch):
+        if "DIE" in os.environ:
+            os._exit(9)
+        return -batch.logits.amax(1)
+    """
+    plugin = scorer_file(body, top="import os")
+    with monkeypatch.context() as patch:
+        patch.setenv("DIE", "1")
+        assert subprocess.call([*COMMAND, "run", small, "--plugin", plugin, "--add", "mine"]) == 9
+    (weights,) = cache_folder().glob("train/*/weights.safetensors")
+    trained_at = weights.stat().st_mtime_ns
+    resumed = ob.run(small, plugins=[plugin], add=["mine"])
+    assert weights.stat().st_mtime_ns == trained_at
+    assert len(cached("train")) == 2
+    monkeypatch.setenv("OODBENCH_CACHE", "another")
+    assert metrics_of(resumed) == metrics_of(ob.run(small, plugins=[plugin], add=["mine"]))
+
+
+def test_two_runs_share_a_cache_and_an_output_folder(small):
+    runs = [
+        subprocess.Popen([*COMMAND, "run", small, "--json"], stdout=subprocess.PIPE) for _ in "ab"
+    ]
+    first, second = (json.loads(run.communicate()[0]) for run in runs)
+    assert first == second  # timings included, so each stage was computed only once
+    assert len(list(Path("leaderboard").rglob("seed-*.json"))) == 4
+
+
+def test_another_process_can_run_a_stage(small):
+    suite, cache = load_suite(small), Cache(cache_folder())
+    load = Load(suite.dataset, "")
+    split = SplitUnits(suite.dataset, load, load.run(cache).facts["content"], 0)
+    score = Score(suite.scorers["msp"], Encode(Train(suite.encoder, split, "cpu")))
+    stage = Evaluate(suite.calibrator, score)
+    worker = "import pickle, sys; stage, cache = pickle.load(sys.stdin.buffer); stage.run(cache)"
+    subprocess.run([sys.executable, "-c", worker], input=pickle.dumps((stage, cache)), check=True)
+    facts = cache.get(stage.key).facts
+    assert ob.run(small, seeds=[0])["msp"].results[0].timings == facts["timings"]
+
+
+@pytest.mark.parametrize("arguments", ["--help", "plugins", "leaderboard", "run plant.yaml"])
+def test_commands_with_nothing_to_compute_never_import_torch(plant, arguments):
+    ob.run(plant)
+    command = [sys.executable, "-X", "importtime", "-m", "oodbench", *arguments.split()]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert " click\n" in imports
+    assert " torch\n" not in imports

@@ -1,0 +1,162 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import oodbench as ob
+from oodbench.metrics import compute_metrics
+from oodbench.results import read_all
+from support import metrics_of
+
+OUT = Path("leaderboard")
+COMMITTED = Path(__file__).parent.parent / "leaderboard"
+
+
+def page():
+    return (OUT / "README.md").read_text(encoding="utf-8")
+
+
+def ranked():
+    """The name and the seed count in each row of the ranking tables."""
+    rows = [[cell.strip() for cell in line.split(" | ")] for line in page().splitlines()]
+    return sorted(
+        (row[0][2:].strip(), int(row[1])) for row in rows if len(row) == 8 and row[1].isdigit()
+    )
+
+
+def test_json_is_strict_and_alone_on_standard_output(small, cli, scorer_file):
+    plugin = scorer_file(
+        "def score(self, b): print('hi'); return b.logits[:, 0]", top="print('hi')"
+    )
+    options = ["--plugin", plugin, "--add", "mine", "--set", "calibrator.alpha=[0.001, 0.05]"]
+    result = cli("run", small, "--json", "--only", "msp", *options)
+    document = json.loads(result.stdout, parse_constant=pytest.fail)
+    assert (result.exit_code, document["format"], document["suite"]) == (0, 1, "small")
+    assert [row["method"] for row in document["rows"]] == ["msp", "mine"]
+    row = document["rows"][0]
+    auroc = row["metrics"]["auroc"]
+    assert auroc["mean"] == pytest.approx(np.mean(auroc["per_seed"]))
+    assert auroc["std"] == pytest.approx(np.std(auroc["per_seed"], ddof=1))
+    assert {"auroc/9", "detection_rate@0.05/9", "false_alarm_rate@0.05"} <= set(row["metrics"])
+    assert row["thresholds"][0]["0.001"]["value"] is None
+
+
+def test_the_quickstart(cli):
+    result = cli("run", "quickstart")
+    assert result.exit_code == 0
+    for row in ob.run("quickstart").rows:
+        assert row.metrics["auroc"].mean > 0.8
+        assert f"{row.metrics['auroc'].mean:.3f} ± " in result.stdout
+
+
+def test_a_repeat_changes_no_file(small):
+    def files():
+        return {file: file.read_bytes() for file in OUT.rglob("*.*")}
+
+    ob.run(small)
+    before = files()
+    ob.run(small)
+    assert files() == before
+
+
+def test_a_partial_run_never_overwrites_a_fuller_one(small):
+    ob.run(small)
+    ob.run(small, seeds=[0], only=["msp"])
+    assert ranked() == [("energy", 2), ("msp", 2)]
+    ob.run(small, seeds=[0], only=["energy"], set={"scorers.energy.temperature": 3})
+    assert ranked() == [
+        ("energy (scorer.temperature=1.0)", 2),
+        ("energy (scorer.temperature=3.0)", 1),
+        ("msp", 2),
+    ]
+
+
+def test_a_row_on_another_encoder_says_so(small):
+    ob.run(small, only=["msp"])
+    ob.run(small, only=["energy"], set={"encoder.dim": 8})
+    assert ranked() == [("energy (encoder.dim=8)", 2), ("msp (encoder.dim=16)", 2)]
+
+
+def test_an_edited_method_replaces_itself_once_it_has_all_the_seeds(small, scorer_file):
+    def run(column, seeds):
+        plugin = scorer_file(f"def score(self, batch): return batch.logits[:, {column}]")
+        return ob.run(small, plugins=[plugin], set={"scorers": ["mine"]}, seeds=seeds)
+
+    run(0, [0, 1])
+    run(1, [0])
+    assert sorted(seeds for _, seeds in ranked()) == [1, 2]
+    assert all(name.startswith("mine (code ") for name, _ in ranked())
+    latest = run(1, [0, 1])
+    assert ranked() == [("mine", 2)]
+    assert [r.metrics["auroc"] for r in read_all(OUT)[0]] == metrics_of(latest)["mine"]["auroc"]
+    assert len(list(OUT.rglob("*.parquet"))) == 2
+
+
+@pytest.mark.parametrize("change", [{"dataset.known": [0, 1, 3]}, {"version": 2}])
+def test_protocols_never_share_a_table(small, change):
+    ob.run(small, only=["msp"])
+    ob.run(small, only=["msp"], set=change)
+    assert page().count("## small") == 2
+    assert ranked() == [("msp", 2), ("msp", 2)]
+
+
+def test_names_stay_text_and_stay_inside_the_folder(small, cli):
+    names = ["<script>", "a|b_c%", "[red]x[/]", "../../up", "1e3", "A", "a"]
+    scorers = json.dumps([{"name": "msp", "as": name} for name in names])
+    result = cli("run", small, "--set", f"scorers={scorers}", "--set", "name=../<b>")
+    assert all(name in result.stdout for name in names)
+    escaped = ["&lt;script&gt;", r"a\|b\_c%", r"\[red\]x\[/\]", "../../up", "1e3", "A", "a"]
+    assert [name for name, _ in ranked()] == sorted(escaped)
+    assert "## ../&lt;b&gt;" in page()
+    assert len(list(OUT.glob("results/*/*/seed-0.json"))) == len(names)
+
+
+def test_a_users_own_readme_is_never_replaced(small, cli, write):
+    readme = write("README.md", "Mine")
+    for arguments in (["run", small, "--out", "."], ["leaderboard", "."]):
+        result = cli(*arguments)
+        assert result.exit_code == 2
+        assert "not written by oodbench" in result.stderr
+    assert readme.read_text() == "Mine"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "message"),
+    [
+        ('"seed"', "", "damaged"),
+        ('"auroc"', '"other"', "damaged"),
+        ('"format": 1', '"format": 2', "not in result format 1"),
+    ],
+)
+def test_an_unreadable_result_is_reported_without_hiding_the_rest(
+    small, cli, before, after, message
+):
+    ob.run(small)
+    (file,) = OUT.glob("results/*/msp-*/seed-1.json")
+    file.write_text(file.read_text().replace(before, after))
+    result = cli("leaderboard")
+    assert result.exit_code == 1
+    assert f"{file}: {message}" in result.stderr
+    assert ranked() == [("energy", 2), ("msp", 1)]
+
+
+def test_an_empty_folder_has_no_leaderboard(cli):
+    assert cli("leaderboard").exit_code == 2
+
+
+def test_committed_results_match_their_unit_scores_and_their_page(cli):
+    shutil.copytree(COMMITTED, OUT)
+    committed = page()
+    assert cli("leaderboard").stdout == committed
+    results = [result for result in read_all(OUT)[0] if result.seed == 0]
+    assert results
+    for result in results:
+        stored = pq.read_table(result.folder(OUT) / result.unit_scores)
+        table = {name: stored[name].to_numpy() for name in stored.column_names}
+        levels = {
+            float(a): np.inf if t.value is None else t.value for a, t in result.thresholds.items()
+        }
+        assert compute_metrics(table, levels) == pytest.approx(result.metrics)
