@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
+import io
 import json
 import sys
 from contextlib import redirect_stdout
@@ -34,6 +35,8 @@ class Commands(click.Group):
 @click.version_option(package_name="oodbench")
 def main() -> None:
     """Benchmark out-of-distribution detectors."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal has ± or a user's letters
 
 
 @main.command()

@@ -1,6 +1,7 @@
 """A component's typed fields are its parameters. This module finds and validates them."""
 
 import inspect
+import unicodedata
 from collections.abc import Mapping
 from typing import Any, ClassVar, get_origin, get_type_hints
 
@@ -72,6 +73,13 @@ def validate(schema: type[BaseModel], values: Mapping[str, Any]) -> dict[str, An
         problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
         problem = problem[:1].lower() + problem[1:]
         raise ParameterError(key, f"{problem}, got {fault['input']!r:.80}") from None
+
+
+def is_label(text: object) -> bool:
+    """One line of text, with no control character that could steer a terminal."""
+    if not isinstance(text, str) or not text.strip():
+        return False
+    return {"Cc", "Cs", "Zl", "Zp"}.isdisjoint(map(unicodedata.category, text))
 
 
 def distinct(values: list[Any]) -> list[Any]:

@@ -12,7 +12,7 @@ import pluggy
 from oodbench import hookspecs
 from oodbench.components import KINDS, Component, Scorer
 from oodbench.errors import PLUGIN_FAULTS, InputError, describe
-from oodbench.parameters import defaults_of, schema_of
+from oodbench.parameters import defaults_of, is_label, schema_of
 from oodbench.plugin_files import forget_helpers, import_file
 
 
@@ -95,7 +95,7 @@ def _checked(cls: object, base: type[Component]) -> type[Component]:
     if not (isinstance(cls, type) and issubclass(cls, base)):
         raise InputError(f"{cls!r} is not a subclass of ob.{base.__name__}")
     name = getattr(cls, "name", None)
-    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+    if not is_label(name):
         raise InputError(f"{cls.__name__} needs a `name`: one line of text")
     if inspect.isabstract(cls):
         missing = ", ".join(sorted(vars(cls)["__abstractmethods__"]))

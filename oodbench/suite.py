@@ -12,13 +12,9 @@ from oodbench.choice import Choice, map_paths
 from oodbench.components import ALWAYS_PROVIDED, OUTPUTS, Calibrator, Dataset, Encoder, Scorer
 from oodbench.errors import InputError, ParameterError
 from oodbench.fingerprint import code_of
-from oodbench.parameters import STRICT, distinct, schema_of, validate
+from oodbench.parameters import STRICT, distinct, is_label, schema_of, validate
 from oodbench.registry import Registry
 from oodbench.suite_file import Draft, Section, Source
-
-
-def _is_label(text: object) -> bool:
-    return isinstance(text, str) and bool(text.strip()) and text.isprintable()
 
 
 class Header(BaseModel):
@@ -74,7 +70,7 @@ def load_suite(
         if key not in draft.components:
             raise draft.plain.source.error(key, "is required")
     header = _validated(Header, draft.plain, draft.plain.values, "")
-    if not _is_label(header["name"]):
+    if not is_label(header["name"]):
         raise draft.plain.source_of("name").error("name", "should be one line of text")
 
     registry = Registry([*draft.plugins, *map(Path, plugins)])
@@ -104,8 +100,8 @@ def load_suite(
 def _rows(registry: Registry, draft: Draft) -> dict[str, Choice[Scorer]]:
     rows: dict[str, Choice[Scorer]] = {}
     for position, section in enumerate(draft.scorers):
-        key = f"scorers.{section.row}" if _is_label(section.values.get("name")) else "scorers"
-        if "as" in section.values and not _is_label(section.values["as"]):
+        key = f"scorers.{section.row}" if is_label(section.values.get("name")) else "scorers"
+        if "as" in section.values and not is_label(section.values["as"]):
             raise section.source_of("as").error(
                 f"scorers[{position}].as", "should be a line of text"
             )

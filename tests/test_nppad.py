@@ -34,6 +34,7 @@ RESAVED = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "byte-order mark": lambda text: "\ufeff" + text,
     "blank lines": lambda text: text.replace("\n", "\n\n"),
+    "lower case": str.lower,
     "spaces": lambda text: text.replace(",", ", "),
     "columns reversed": lambda t: "\n".join(",".join(r.split(",")[::-1]) for r in t.splitlines()),
 }
@@ -60,7 +61,8 @@ HEADER = "TIME,P,TAVG,LVPZ,PWR,RM4\n"
         (HEADER + "0,1,2,3,4,5\n30,1,2,3,4,5\n", "TIME goes from 0 to 30"),
         ("TIME,P,TAVG,LVPZ,PWR\n0,1,2,3,4\n", "lacks column RM4"),
         ("TIME,P,P\n0,1,2\n", "two columns are named 'P'"),
-        ("P,TAVG\n1,2\n", "header with TIME"),
+        ("TIME;P\n0;2\n", "comma-separated header with TIME"),
+        ("TIME,P,\n0,2,\n", "column 3 has no name"),
         ("", "Empty CSV file"),
     ],
 )

@@ -84,9 +84,7 @@ def _read_run(file: Path) -> tuple[tuple[str, ...], NDArray[np.float32]]:
     """A run's channel names, in alphabetical order, and its rows."""
     from oodbench_datasets.numeric_csv import read_numeric_csv
 
-    header, values = read_numeric_csv(file)
-    if "TIME" not in header:
-        raise ob.InputError(f"{file}: the first line must be a comma-separated header with TIME")
+    header, values = read_numeric_csv(file, required="TIME")
     times = values[:, header.index("TIME")]
     if (uneven := np.flatnonzero(np.diff(times) != STEP_SECONDS)).size:
         before, after = times[uneven[0] : uneven[0] + 2]

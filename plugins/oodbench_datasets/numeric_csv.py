@@ -11,8 +11,8 @@ from pyarrow import csv
 import oodbench as ob
 
 
-def read_numeric_csv(file: Path) -> tuple[list[str], NDArray[np.float64]]:
-    """The column names, and the values with one row a line."""
+def read_numeric_csv(file: Path, required: str) -> tuple[list[str], NDArray[np.float64]]:
+    """The column names in upper case, one of which is `required`, and a row of values a line."""
     try:
         table = csv.read_csv(
             file,
@@ -20,9 +20,13 @@ def read_numeric_csv(file: Path) -> tuple[list[str], NDArray[np.float64]]:
             # Otherwise "true" in a column of ones and zeros would pass for a number.
             convert_options=csv.ConvertOptions(true_values=[], false_values=[]),
         )
-        header = [name.strip() for name in table.column_names]
+        header = [name.strip().upper() for name in table.column_names]
     except (pa.ArrowInvalid, UnicodeDecodeError) as error:
         raise ob.InputError(f"{file}: not comma-separated UTF-8 text: {error!s:.120}") from None
+    if required not in header:
+        raise ob.InputError(f"{file}: line 1 must be a comma-separated header with {required}")
+    if "" in header:
+        raise ob.InputError(f"{file}: column {header.index('') + 1} has no name in line 1")
     if repeated := [name for name, count in Counter(header).items() if count > 1]:
         raise ob.InputError(f"{file}: two columns are named {repeated[0]!r}")
     values = np.empty((len(header), table.num_rows))
