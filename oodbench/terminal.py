@@ -5,7 +5,9 @@ from typing import Any
 
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Column, Table
+from rich.text import Text
 
 from oodbench import tables
 from oodbench.leaderboard import PAGE
@@ -17,19 +19,15 @@ def _console() -> Console:
     return Console(markup=False, emoji=False, highlight=False)
 
 
-def _draw(console: Console, table: tables.Table, **style: Any) -> None:
-    columns = [Column(name, overflow="fold") for name in table.header]
-    drawn = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, **style)
-    for row in table.rows:
-        drawn.add_row(*row)
-    console.print(table.title, style="bold")
-    console.print(drawn)
-    console.print()
-
-
 def show_report(report: Report, out: Path) -> None:
     console = _console()
-    _draw(console, tables.overview(report), collapse_padding=True)
+    overview = tables.overview(report)
+    columns = [Column(name, overflow="fold") for name in overview.header]
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for row in overview.rows:
+        table.add_row(*row)
+    console.print(overview.title, style="bold")
+    console.print(table)
     seeds = ", ".join(map(str, report.rows[0].seeds))
     closing = f"Seeds: {seeds}. Every alpha, group and metric: {out / PAGE}"
     for line in [tables.units_line(report), tables.accuracy_line(report), *report.notes, closing]:
@@ -39,11 +37,14 @@ def show_report(report: Report, out: Path) -> None:
 def show_plugins(listing: dict[str, list[dict[str, Any]]]) -> None:
     console = _console()
     for kind, components in listing.items():
-        rows = [[c["name"], _details(c)] for c in components]
-        _draw(console, tables.Table(kind.capitalize(), ["", ""], rows), show_header=False)
+        console.print(kind.capitalize(), style="bold underline")
+        for component in components:
+            console.print(Text.assemble((component["name"], "bold"), "  ", component["summary"]))
+            console.print(Padding.indent(_details(component), 4))
+        console.print()
 
 
-def _details(component: dict[str, Any]) -> str:
+def _details(component: dict[str, Any]) -> Table:
     facts = {
         "parameters": ", ".join(f"{n}={value}" for n, value in component["parameters"].items()),
         "needs": ", ".join(component.get("needs", [])),
@@ -51,5 +52,8 @@ def _details(component: dict[str, Any]) -> str:
         "paper": component["paper"],
         "from": component["origin"],
     }
-    lines = [f"  {name}: {fact}" for name, fact in facts.items() if fact]
-    return "\n".join([component["summary"], *lines]).strip("\n")
+    grid = Table.grid(Column(style="dim", min_width=10), Column(overflow="fold"), padding=(0, 2))
+    for name, fact in facts.items():
+        if fact:
+            grid.add_row(name, fact)
+    return grid
