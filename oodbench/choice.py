@@ -2,14 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from oodbench.components import Component
-from oodbench.fingerprint import Code, digest, files_digest
+from oodbench.components import Component, Dataset
+from oodbench.fingerprint import Code, content_digest, digest, files_digest
 
 C = TypeVar("C", bound=Component, covariant=True)
 
@@ -32,11 +33,17 @@ class Choice(Generic[C]):
         """Changes with the code, the parameters, and any file that a parameter names."""
         parameters = {n: value for n, value in self.parameters.items() if n not in ignoring}
         files = files_digest(_paths(parameters))
-        return digest(self.cls.name, _plain(parameters, str), files, vars(self.code))
+        return digest(self.cls.name, _plain(parameters, str), files, self.code.key)
 
     def settings(self) -> dict[str, Any]:
-        """For a stored result, which is shared, and so names files without their folders."""
-        return {"name": self.cls.name, **_plain(self.parameters, lambda path: path.name)}
+        """For a stored result, which is shared, and so names files by content, not by folder."""
+
+        def show(path: Path) -> str:
+            if issubclass(self.cls, Dataset):
+                return path.name  # the protocol already names its content
+            return f"{path.name}#{content_digest(path)[:8]}"
+
+        return {"name": self.cls.name, **_plain(self.parameters, show)}
 
 
 def _paths(value: object) -> Iterator[Path]:
@@ -56,6 +63,8 @@ def map_paths(value: Any, change: Callable[[Path], object]) -> Any:
     """A copy of a parameter with `change` applied to each path in it, and sets put in order."""
     if isinstance(value, Path):
         return change(value)
+    if isinstance(value, BaseModel) or is_dataclass(value):
+        value = vars(value)
     if isinstance(value, dict):
         return {name: map_paths(item, change) for name, item in value.items()}
     if isinstance(value, list | tuple):

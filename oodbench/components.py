@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, dataclass_transform
 
@@ -97,6 +97,7 @@ class Threshold:
     """A unit is rejected when its score is greater than `value`."""
 
     value: float
+    _: KW_ONLY
     note: str = ""  # shown beside the results, such as why the value is infinite
     details: Mapping[str, float] = field(default_factory=dict)
 

@@ -1,6 +1,6 @@
 """Trains an encoder's model, restores it, and stores its outputs for every sample."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import load_model, save_model
+from torch import Tensor
 
 from oodbench.components import Encoder
+from oodbench.isolation import isolated
 from oodbench.model import Model
 from oodbench.samples import Samples
 from oodbench.units import ROLES, Split, Units
@@ -31,7 +33,34 @@ def train(encoder: Encoder, data: Data, folder: Path) -> dict[str, float]:
     model = _build(encoder, data)
     report = encoder.fit(model, data.samples("train"), data.samples("validation"))
     save_model(model, str(folder / WEIGHTS))
+    _check(model.eval(), restore(encoder, data, folder), encoder.provides, data.samples("train"))
     return {name: float(value) for name, value in (report or {}).items()}
+
+
+def _check(trained: Model, restored: Model, provides: Set[str], samples: Samples) -> None:
+    """Make sure that the model which is scored is the one that was trained."""
+    inputs = samples.inputs(slice(0, min(samples.counts[0], 8) if samples.window else 8))
+
+    def output(of: Callable[[Tensor], Tensor]) -> Tensor:
+        # The same draws each time, for a model that is random even when evaluated.
+        with isolated("check"), torch.no_grad():
+            return of(inputs.clone())
+
+    def require(expected: Tensor, found: Tensor, problem: str) -> None:
+        tolerance = 0.01 * float(expected.nan_to_num().abs().max())  # far above GPU rounding
+        same_shape = expected.shape == found.shape
+        if not (same_shape and torch.allclose(expected, found, 0, tolerance, equal_nan=True)):
+            raise ValueError(problem)
+
+    lost = "the model changed when it was stored; make each of its tensors a parameter or a buffer"
+    require(output(trained.features), output(restored.features), lost)
+    if "logits" in provides:
+        require(output(trained), output(restored), lost)
+        logits = output(lambda inputs: restored.head(restored.features(inputs)))
+        require(output(restored), logits, "forward(inputs) must equal head(features(inputs))")
+    if window := samples.window:
+        by_run = output(lambda x: restored.run_features(torch.cat([x[0], x[1:, -1]]), window))
+        require(output(restored.features), by_run, "run_features() must agree with features()")
 
 
 def restore(encoder: Encoder, data: Data, folder: Path) -> Model:
@@ -66,7 +95,7 @@ def write_outputs(model: Model, provides: Set[str], data: Data, folder: Path) ->
                 if not torch.isfinite(features).all():
                     raise ValueError(f"the model gave NaN or infinite features on {role} samples")
                 for name, make in makers.items():
-                    piece = np.ascontiguousarray(make(features).cpu().numpy())
+                    piece = np.ascontiguousarray(make(features.clone()).cpu().numpy())
                     if not written:
                         header = np.lib.format.header_data_from_array_1_0(piece)
                         header["shape"] = (len(samples), *piece.shape[1:])

@@ -52,13 +52,17 @@ def evaluate(
         "metrics": compute_metrics(columns, {a: t.value for a, t in thresholds.items()}),
         "thresholds": {
             str(alpha): {
-                "value": None if t.value == math.inf else float(t.value),  # JSON has no infinity
-                "note": t.note,
-                "details": {name: float(value) for name, value in t.details.items()},
+                "value": _json_number(t.value),
+                "note": str(t.note),
+                "details": {name: _json_number(value) for name, value in t.details.items()},
             }
             for alpha, t in thresholds.items()
         },
     }
+
+
+def _json_number(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
 
 
 def first_alarms(alarms: NDArray[np.bool_], counts: Indices) -> NDArray[np.float64]:

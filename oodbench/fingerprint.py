@@ -2,18 +2,18 @@
 
 import ast
 import hashlib
-import importlib.util
 import json
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
 from uuid import uuid4
 
+from oodbench import imports
 from oodbench.components import Component
+from oodbench.errors import InputError
 
 # The source that each imported module was first seen with. If its file is edited later, this
 # process still runs the old code, and must not store what that makes under the new code's key.
@@ -26,122 +26,101 @@ def digest(*parts: object) -> str:
 
 def files_digest(paths: Iterable[Path]) -> str:
     """Changes when a file at or under one of the paths is written, added or removed."""
-    stamps = []
-    for path in paths:
-        # Unlike "**/*", these patterns also look inside a subfolder that is a symbolic link.
-        for file in sorted({path, *path.glob("*"), *path.glob("*/**/*")}):
-            if file.is_file():
-                stat = file.stat()
-                stamps.append([str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
-    return digest(stamps)
+    stats = {str(file): file.stat() for path in paths for file in _files(path)}
+    return digest([[name, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in stats.items()])
+
+
+def content_digest(path: Path) -> str:
+    """The same for a copy of the file or folder on another machine."""
+    contents = {}
+    for file in _files(path):
+        with file.open("rb") as stream:
+            name = file.relative_to(path).as_posix()
+            contents[name] = hashlib.file_digest(stream, "sha256").hexdigest()
+    return digest(contents)
+
+
+def _files(path: Path) -> Iterator[Path]:
+    # Unlike "**/*", these patterns also look inside a subfolder that is a symbolic link.
+    return filter(Path.is_file, sorted({path, *path.glob("*"), *path.glob("*/**/*")}))
 
 
 @dataclass(frozen=True)
 class Code:
     source: str  # the same on every machine for the same code
     libraries: str  # changes when a library that the code imports is installed again
+    not_yet_imported: dict[str, bytes]
+
+    @property
+    def key(self) -> str:
+        return digest(self.source, self.libraries)
+
+    def check_unchanged(self) -> None:
+        """A module that is imported late may be newer than the source that made the key."""
+        for name, source in self.not_yet_imported.items():
+            if name in sys.modules and (spec := imports.find(name)) and _source(spec) != source:
+                raise InputError(f"{spec.origin} was edited during the run; run it again")
 
 
 def code_of(cls: type, registered_by: str | None = None) -> Code:
-    """Digest the module that defines a class, and every helper module that it reaches.
+    """Digest the modules that define and register a class, and every helper that they reach.
 
-    Imports are read from the source, so those inside functions count too. Comments and
-    formatting do not count, nor do the other components in the same file.
+    Comments and formatting do not count, nor do the other components in those modules.
     """
-    home = sys.modules[cls.__module__]
-    if registered_by and vars(home).get(cls.__name__) is not cls:
-        home = sys.modules[registered_by]  # a factory made the class, from what its caller gave
-    own_packages = {home.__name__.partition(".")[0], "oodbench"}
-    pending = [home.__name__, *(base.__module__ for base in cls.__mro__), *_held_modules(home)]
-    sources, libraries, seen = [], set(), set()
-    while pending:
-        name = pending.pop()
-        top = name.partition(".")[0]
-        if name in seen:
-            continue
-        seen.add(name)
-        package, spec = _find(top), _find(name)
-        if name != home.__name__ and (package is None or _is_standard(package)):
-            continue
-        if package and top not in own_packages and _is_installed(package):
-            libraries.add(_library_file(package, spec))
-        elif spec is None:
-            # With no source to compare, nothing that the class made can be reused.
-            sources += [uuid4().hex] if name == home.__name__ else []
-        elif spec.origin and spec.origin.endswith(".py"):
-            others = _other_components(home, cls) if name == home.__name__ else frozenset()
-            text, imports = _analyse(_source(spec), others)
-            sources.append(text)
-            pending += _imported_modules(imports, spec)
-        elif spec.origin:
-            libraries.add(Path(spec.origin))
-    return Code(digest(cls.__qualname__, sorted(sources)), files_digest(sorted(libraries)))
+    homes = {cls.__module__, registered_by or cls.__module__}
+    own_packages = {"oodbench", *map(imports.top_level, homes)}
+    sources, late = {}, {}
 
+    def read(spec: ModuleSpec) -> ast.Module:
+        source, others = _source(spec), frozenset[str]()
+        if spec.name in homes:
+            others = _other_components(spec.name, cls)
+        tree, text = _without_unused(source, others)
+        if spec.name == registered_by != cls.__module__ and _only_imports(tree):
+            return ast.Module([], [])  # it merely gathers classes, so it cannot affect this one
+        sources[spec.name] = text
+        if spec.name not in sys.modules:
+            late[spec.name] = source
+        return tree
 
-def _find(name: str) -> ModuleSpec | None:
-    """Locate a module without importing it or its parents."""
-    if name in sys.modules:
-        module = sys.modules[name]
-        spec: ModuleSpec | None = getattr(module, "__spec__", None)
-        return spec
-    parent = name.rpartition(".")[0]
-    if not parent:
-        return importlib.util.find_spec(name)
-    package = _find(parent)
-    folders = package.submodule_search_locations if package else None
-    return PathFinder.find_spec(name, list(folders)) if folders else None
-
-
-def _is_standard(package: ModuleSpec) -> bool:
-    # A user's helper may share a name, such as `statistics`, with a standard module.
-    origin = Path(package.origin or "")
-    in_python = not package.has_location or origin.is_relative_to(sys.base_prefix)
-    return package.name in sys.stdlib_module_names and in_python
-
-
-def _is_installed(package: ModuleSpec) -> bool:
-    place = package.origin or next(iter(package.submodule_search_locations or []), "")
-    return not {"site-packages", "dist-packages"}.isdisjoint(Path(place).parts)
-
-
-def _library_file(package: ModuleSpec, module: ModuleSpec | None) -> Path:
-    """A file that is written anew whenever the library is installed."""
-    return Path(package.origin or (module and module.origin) or sys.executable)
+    roots = [*homes, *(base.__module__ for base in cls.__mro__)]
+    roots += imports.held_by(sys.modules[cls.__module__])
+    reached = imports.reach(roots, read, own_packages)
+    if homes.isdisjoint(sources):
+        sources[""] = uuid4().hex  # with no source to compare, nothing can be reused
+    # Installing a library writes all of its files anew, so those that are imported tell enough.
+    unread = [s.origin for n, s in reached.items() if n not in {*sources, *homes} and s.origin]
+    libraries = files_digest(map(Path, sorted(unread)))
+    return Code(digest(cls.__qualname__, sorted(sources.values())), libraries, late)
 
 
 def _source(spec: ModuleSpec) -> bytes:
+    if spec.name not in sys.modules:
+        return Path(spec.origin or "").read_bytes()
     if id(spec) not in _first_seen:
         _first_seen[id(spec)] = spec, Path(spec.origin or "").read_bytes()
     return _first_seen[id(spec)][1]
 
 
-def _held_modules(module: ModuleType) -> list[str]:
-    """Modules in a module's globals, which covers those that it imported by a computed name."""
-    held = [value for value in vars(module).values() if isinstance(value, ModuleType)]
-    return [value.__name__ for value in held]
-
-
-def _other_components(module: ModuleType, cls: type) -> frozenset[str]:
+def _other_components(module: str, cls: type) -> frozenset[str]:
     return frozenset(
         name
-        for name, value in vars(module).items()
+        for name, value in vars(sys.modules[module]).items()
         if isinstance(value, type) and issubclass(value, Component) and value not in cls.__mro__
     )
 
 
 @cache
-def _analyse(
-    source: bytes, others: frozenset[str]
-) -> tuple[str, list[ast.Import | ast.ImportFrom]]:
-    """A module's digest and imports, leaving out the classes in `others` that nothing uses."""
-    body = [node for node in ast.parse(source).body if not _only_lists_components(node)]
-    unused = {node.name for node in body if isinstance(node, ast.ClassDef)} & others
+def _without_unused(source: bytes, classes: frozenset[str]) -> tuple[ast.Module, str]:
+    """A module and its digest, leaving out those of `classes` that nothing else in it uses."""
+    body = [node for node in imports.parse(source).body if not _only_lists_components(node)]
+    unused = {node.name for node in body if isinstance(node, ast.ClassDef)} & classes
     while True:
         kept = [n for n in body if not (isinstance(n, ast.ClassDef) and n.name in unused)]
         tree = ast.Module(kept, [])
-        used = unused & {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        used = unused and unused & {n.id for n in ast.walk(tree) if isinstance(n, ast.Name)}
         if not used:
-            return digest(ast.unparse(tree)), list(_imports(kept))
+            return tree, digest(ast.unparse(tree))
         unused -= used
 
 
@@ -152,23 +131,6 @@ def _only_lists_components(node: ast.stmt) -> bool:
     return False
 
 
-def _imports(nodes: Iterable[ast.AST]) -> Iterator[ast.Import | ast.ImportFrom]:
-    for node in nodes:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            yield node
-        elif isinstance(node, ast.If) and ast.unparse(node.test).split(".")[-1] == "TYPE_CHECKING":
-            yield from _imports(node.orelse)
-        else:
-            yield from _imports(ast.iter_child_nodes(node))
-
-
-def _imported_modules(imports: list[ast.Import | ast.ImportFrom], spec: ModuleSpec) -> list[str]:
-    names = []
-    for node in imports:
-        if isinstance(node, ast.Import):
-            names += [n for alias in node.names for n in (alias.name, alias.name.partition(".")[0])]
-        elif spec.parent or not node.level:
-            base = importlib.util.resolve_name("." * node.level + (node.module or ""), spec.parent)
-            members = [f"{base}.{alias.name}" for alias in node.names]
-            names += [member if _find(member) else base for member in members]
-    return names
+def _only_imports(tree: ast.Module) -> bool:
+    statements = tree.body[1:] if ast.get_docstring(tree) else tree.body
+    return all(isinstance(node, ast.Import | ast.ImportFrom) for node in statements)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, get_origin, get_type_hints
 from pydantic import (
     BaseModel,
     ConfigDict,
-    PydanticSchemaGenerationError,
+    PydanticUserError,
     TypeAdapter,
     ValidationError,
     create_model,
@@ -46,8 +46,8 @@ def schema_of(cls: type) -> type[BaseModel]:
 def _is_plain_data(hint: Any) -> bool:
     """A suite cannot give a tensor, so `bank: Tensor` declares fitted state, not a parameter."""
     try:
-        TypeAdapter(hint)
-    except PydanticSchemaGenerationError:
+        TypeAdapter(hint).json_schema()
+    except PydanticUserError:
         return False
     return True
 
@@ -62,9 +62,15 @@ def validate(schema: type[BaseModel], values: Mapping[str, Any]) -> dict[str, An
     for key in values:
         if key not in schema.model_fields:
             raise ParameterError(key, InputError.unknown("key", key, schema.model_fields))
+    values = defaults_of(schema) | dict(values)
+    for key, value in values.items():
+        try:
+            to_json(value)
+        except ValueError:
+            raise ParameterError(key, f"should be plain data, got {value!r:.80}") from None
     try:
         # As JSON, a list may stand for a tuple and text for a path, but "5" is still no number.
-        return dict(schema.model_validate_json(to_json(defaults_of(schema) | dict(values))))
+        return dict(schema.model_validate_json(to_json(values)))
     except ValidationError as error:
         fault = error.errors()[0]
         key = str(fault["loc"][0])

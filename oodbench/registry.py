@@ -9,11 +9,11 @@ from typing import Any
 
 import pluggy
 
-from oodbench import hookspecs
+from oodbench import hookspecs, plugin_files
 from oodbench.components import KINDS, Component, Scorer
 from oodbench.errors import PLUGIN_FAULTS, InputError, describe
+from oodbench.imports import top_level
 from oodbench.parameters import defaults_of, is_label, schema_of
-from oodbench.plugin_files import forget_helpers, import_file
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,22 @@ class Registry:
     def __init__(self, files: Iterable[Path] = ()) -> None:
         self.components: list[Registered] = []
         self.broken: list[str] = []  # installed plugins that failed to load; they stop nothing
-        for entry in sorted(entry_points(group="oodbench"), key=lambda entry: entry.value):
+        entries = sorted(entry_points(group="oodbench"), key=lambda entry: entry.value)
+        for entry in entries:
             try:
                 self.components += _components(entry.load(), entry.value)
             except PLUGIN_FAULTS as error:
                 self.broken.append(f"plugin {entry.value} did not load: {describe(error)}")
-        forget_helpers()
-        for resolved, file in {file.resolve(): file for file in files}.items():
+        named = {file.resolve(): file for file in files}
+        for resolved, file in named.items():
             if not resolved.is_file():
                 raise InputError(f"{file}: no such plugin file")
+        installed = {top_level(entry.module) for entry in entries}
+        plugin_files.prepare(list(named), installed)
+        for resolved, file in named.items():
             try:
-                self.components += _components(import_file(resolved), str(file))
+                module = plugin_files.import_file(resolved, installed)
+                self.components += _components(module, str(file))
             except PLUGIN_FAULTS as error:
                 raise InputError(f"{file}: {describe(error, str(resolved))}") from error
 

@@ -50,7 +50,7 @@ class Result(BaseModel):
     method: str
     seed: int
     settings: dict[str, dict[str, Any]]  # of the dataset, encoder, scorer and calibrator
-    code: str
+    code: dict[str, str]  # a digest of the source of each of those, and of the harness
     classes: list[str]
     units: dict[str, int]
     groups: dict[str, int]  # unknown test units

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from oodbench import leaderboard, results
+from oodbench import leaderboard, plugin_files, results
 from oodbench.cache import Cache, Entry
 from oodbench.errors import PLUGIN_FAULTS, InputError, describe
 from oodbench.fingerprint import digest, files_digest
@@ -38,9 +38,15 @@ def run(
     only = [only] if isinstance(only, str) else only
     plugins = [plugins] if isinstance(plugins, str | Path) else plugins
     add = [add] if isinstance(add, str | Mapping) else add
-    plan = load_suite(suite, seeds=seeds, only=only, plugins=plugins, add=add, overrides=set)
+    try:
+        plan = load_suite(suite, seeds=seeds, only=only, plugins=plugins, add=add, overrides=set)
+        return _run(plan, Path(out), device, progress)
+    finally:
+        plugin_files.release()
+
+
+def _run(plan: Suite, out: Path, device: str, progress: bool) -> Report:
     _check_device(device)
-    out = Path(out)
     leaderboard.check_folder(out)
     out.mkdir(parents=True, exist_ok=True)
     console = Console(stderr=True, quiet=not progress, markup=False, emoji=False, soft_wrap=True)
@@ -74,6 +80,22 @@ class Job:
     def __init__(self, suite: Suite, cache: Cache, device: str, console: Console) -> None:
         self.suite, self.cache, self.device, self.console = suite, cache, device, console
         self.failures: dict[str, str] = {}
+        # Described now, as files that the settings name may change while the job runs.
+        shared = {
+            "dataset": suite.dataset,
+            "encoder": suite.encoder,
+            "calibrator": suite.calibrator,
+        }
+        settings = {kind: choice.settings() for kind, choice in shared.items()}
+        code = {kind: choice.code.source[:12] for kind, choice in shared.items()}
+        code["harness"] = harness_code().source[:12]
+        self.variants: dict[str, dict[str, Any]] = {
+            method: {
+                "settings": settings | {"scorer": scorer.settings()},
+                "code": code | {"scorer": scorer.code.source[:12]},
+            }
+            for method, scorer in suite.scorers.items()
+        }
         self.bar = Progress(
             SpinnerColumn(),
             MofNCompleteColumn(),
@@ -92,7 +114,7 @@ class Job:
         rows: dict[str, list[tuple[Result, Path]]] = {method: [] for method in suite.scorers}
         plan = {}
         for seed in suite.seeds:
-            encode = Encode(Train(suite.encoder, splits[seed], self.device))
+            encode = Encode(suite.encoder, Train(suite.encoder, splits[seed], self.device))
             for method, scorer in suite.scorers.items():
                 plan[seed, method] = Evaluate(suite.calibrator, Score(scorer, encode))
         with self.bar:
@@ -157,21 +179,13 @@ class Job:
     def _result(
         self, method: str, seed: int, protocol: Protocol, loaded: Entry, split: Entry, entry: Entry
     ) -> Result:
-        suite = self.suite
-        choices = {
-            "dataset": suite.dataset,
-            "encoder": suite.encoder,
-            "scorer": suite.scorers[method],
-            "calibrator": suite.calibrator,
-        }
         return Result(
             format=results.FORMAT,
-            suite=suite.name,
+            suite=self.suite.name,
             protocol=protocol,
             method=method,
             seed=seed,
-            settings={kind: choice.settings() for kind, choice in choices.items()},
-            code=digest(harness_code().source, [c.code.source for c in choices.values()])[:16],
+            **self.variants[method],
             notes=loaded.facts["notes"],
             **{name: split.facts[name] for name in ("classes", "units", "groups", "too_short")},
             **{name: value for name, value in entry.facts.items() if name != "seconds"},

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from oodbench.cache import Cache, Entry
 from oodbench.choice import Choice
-from oodbench.components import Calibrator, Dataset, Encoder, Scorer
+from oodbench.components import Calibrator, Component, Dataset, Encoder, Scorer
 from oodbench.fingerprint import Code, code_of, digest
-from oodbench.seeding import seeded
+from oodbench.isolation import isolated
 from oodbench.units import ROLES, UNKNOWN, Split, Units
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def harness_code() -> Code:
 class Stage(ABC):
     kind: ClassVar[str]
     key: str = field(init=False)
+    component: Choice[Component]
 
     @property
     @abstractmethod
@@ -52,7 +53,7 @@ class Stage(ABC):
 
     def __post_init__(self) -> None:
         # Fixed when the stage is planned, so that every process that runs it agrees on the key.
-        key = f"{self.kind}/{digest(self.identity(), vars(harness_code()))[:32]}"
+        key = f"{self.kind}/{digest(self.identity(), harness_code().key)[:32]}"
         object.__setattr__(self, "key", key)
 
     def run(self, cache: Cache) -> Entry:
@@ -60,7 +61,15 @@ class Stage(ABC):
         if entry := cache.get(self.key):
             return entry
         inputs = [stage.run(cache) for stage in self.inputs]
-        return cache.make(self.key, lambda folder: self.compute(folder, *inputs))
+
+        def compute(folder: Path) -> Facts:
+            try:
+                return self.compute(folder, *inputs)
+            finally:  # even after a failure, since what was imported stays imported
+                for code in (self.component.code, harness_code()):
+                    code.check_unchanged()
+
+        return cache.make(self.key, compute)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +86,7 @@ class Load(Stage):
         return self.component.key(ignoring=self.component.cls.split_parameters), self.files
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
-        with seeded(self.kind):
+        with isolated(self.kind):
             units = self.component.create().load()
         units.check()
         units.save(folder)
@@ -101,7 +110,7 @@ class SplitUnits(Stage):
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         units = Units.open(inputs[0].folder)
-        with seeded(self.seed, self.kind):
+        with isolated(self.seed, self.kind):
             split = self.component.create().split(units, self.seed).without_short_units(units)
         split.check(units)
         split.save(folder)
@@ -137,7 +146,7 @@ class Train(Stage):
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         from oodbench import encoding
 
-        with seeded(self.split.seed, self.kind):
+        with isolated(self.split.seed, self.kind):
             encoder = self.component.create()
             return {"report": encoding.train(encoder, self.data(inputs), folder)}
 
@@ -150,6 +159,7 @@ class Train(Stage):
 @dataclass(frozen=True, eq=False)
 class Encode(Stage):
     kind = "encode"
+    component: Choice[Encoder]
     train: Train
 
     @property
@@ -162,8 +172,8 @@ class Encode(Stage):
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         from oodbench import encoding
 
-        with seeded(self.train.split.seed, self.kind):
-            encoder, data = self.train.component.create(), self.train.data(inputs)
+        with isolated(self.train.split.seed, self.kind):
+            encoder, data = self.component.create(), self.train.data(inputs)
             model = encoding.restore(encoder, data, inputs[2].folder)
             encoding.write_outputs(model, encoder.provides, data, folder)
         return {}
@@ -188,7 +198,7 @@ class Score(Stage):
         train = self.encode.train
         data = train.data(inputs)
         model = cache(partial(encoding.restore, train.component.create(), data, inputs[2].folder))
-        with seeded(train.split.seed, self.kind):
+        with isolated(train.split.seed, self.kind):
             return scoring.score(self.component.create(), data, inputs[3].folder, model, folder)
 
 
@@ -209,7 +219,7 @@ class Evaluate(Stage):
         from oodbench import evaluation
 
         load, split, train, encode, score = inputs
-        with seeded(self.score.encode.train.split.seed, self.kind):
+        with isolated(self.score.encode.train.split.seed, self.kind):
             facts = evaluation.evaluate(
                 self.component.create(),
                 Units.open(load.folder),

@@ -59,8 +59,11 @@ def load_suite(
     overrides: Mapping[str, Any] | None = None,
 ) -> Suite:
     draft = Draft(suite)
+    overrides = dict(overrides or {})
+    if "scorers" in overrides:  # first, so that it does not replace what is added
+        draft.set("scorers", overrides.pop("scorers"), Source("--set", Path()))
     added = [draft.add(scorer, Source("--add", Path())) for scorer in add]
-    for key, value in (overrides or {}).items():
+    for key, value in overrides.items():
         draft.set(key, value, Source("--set", Path()))
     if seeds is not None:
         draft.set("seeds", list(seeds), Source("--seeds", Path()))

@@ -1,6 +1,7 @@
 """A report as tables of plain text, which the terminal and the leaderboard both draw."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
@@ -111,9 +112,12 @@ def _cell(row: Row, metric: str, digits: int = 3) -> str:
 def _labelled(report: Report) -> list[tuple[str, Row]]:
     """Each row's name, with whatever sets it apart from the others."""
 
-    def setting(row: Row, key: str) -> tuple[str, str]:
+    def setting(row: Row, key: str) -> tuple[str, ...]:
+        """A value is compared among the rows that use the same component."""
+        kind = re.split("[. ]", key)[0]
+        component = "" if key.endswith(".name") else row.results[0].settings[kind].get("name", "")
         # Scorers are compared among namesakes only, but another encoder must never go unseen.
-        return row.method if key.startswith("scorer.") else "", key
+        return row.method if kind == "scorer" else "", component, key
 
     values = defaultdict(set)
     for row in report.rows:
@@ -127,14 +131,16 @@ def _labelled(report: Report) -> list[tuple[str, Row]]:
         labels.append(f"{row.method} ({', '.join(apart)})" if apart else row.method)
     uses = Counter(labels)
     return [
-        (f"{label} (code {row.results[0].code[:6]})" if uses[label] > 1 else label, row)
+        (f"{label} (variant {row.results[0].variant})" if uses[label] > 1 else label, row)
         for label, row in zip(labels, report.rows, strict=True)
     ]
 
 
 def _flat_settings(row: Row) -> dict[str, str]:
-    return {
-        f"{kind}.{name}": value if isinstance(value, str) else json.dumps(value)
-        for kind, parameters in row.results[0].settings.items()
-        for name, value in parameters.items()
-    }
+    first = row.results[0]
+    flat = {}
+    for kind, parameters in first.settings.items():
+        for name, value in parameters.items():
+            flat[f"{kind}.{name}"] = value if isinstance(value, str) else json.dumps(value)
+        flat[f"{kind} code"] = first.code.get(kind, "")[:6]
+    return flat

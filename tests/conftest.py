@@ -108,3 +108,25 @@ def scorer_file(write):
         )
 
     return scorer_file
+
+
+@pytest.fixture
+def encoder_file(write):
+    """Writes a plugin of one encoder, named `own`, with one more line in its model's class."""
+    text = """
+    import torch, oodbench as ob
+    class Net(ob.Model):
+        def __init__(self, size, classes):
+            super().__init__()
+            self.head = torch.nn.Sequential(torch.nn.ReLU(True), torch.nn.Linear(size, classes))
+            self.unsaved = torch.randn(size)
+        def features(self, x): return x.view(len(x), -1, len(self.unsaved))[:, -1].clone()
+        {}
+    class Own(ob.Encoder):
+        name = "own"
+        def build(self, shape, classes): return Net(shape[-1], classes)
+        def fit(self, model, train, validation): pass
+    @ob.hookimpl
+    def oodbench_encoders(): return [Own]
+    """
+    return lambda line="": write("own.py", text.format(line))

@@ -1,3 +1,4 @@
+import importlib
 import json
 import pickle
 import random
@@ -57,22 +58,70 @@ def test_an_edit_reruns_that_scorer_and_nothing_else(small, write, before, after
         ("", "from helper import SIGN"),
         ("import middle", "SIGN = middle.helper.SIGN"),
         ("from package import inner", "SIGN = inner.SIGN"),
+        ("from lib import space", "SIGN = space.SIGN"),
+        ("", "from lib.nested.space import SIGN"),
+        ("import sys\nsys.path.append('far')\nfrom away import SIGN", "pass"),
         ("import importlib\nheld = importlib.import_module('helper')", "SIGN = held.SIGN"),
     ],
 )
 def test_an_edited_helper_changes_the_scores(small, write, scorer_file, top, inside):
     write("middle.py", "import helper")
+    for name in ("lib/space.py", "lib/nested/space.py", "far/away.py"):
+        write(name, "from helper import SIGN")
     write("package/__init__.py", "")
     write("package/inner.py", "from .deep import SIGN")
     write("package/deep.py", "from helper import SIGN")
     body = f"def score(self, batch):\n    {inside}\n    return SIGN * batch.logits.amax(1)"
     plugin, aurocs = scorer_file(body, top=top), []
-    for sign in ("+1", "-1.0"):
+    for sign in ("+1", "-1"):
         write("helper.py", f"SIGN = {sign}")
         report = ob.run(small, seeds=[0], plugins=[plugin], add=["mine"])
         aurocs.append(report["mine"].metrics["auroc"].mean)
     assert aurocs[1] == pytest.approx(1 - aurocs[0])
     assert len(cached("train")) == 1
+
+
+def test_a_helper_that_the_caller_imported_earlier(small, write, scorer_file, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    write("notebook_helper.py", "SIGN = +1")
+    theirs = importlib.import_module("notebook_helper")
+    write("notebook_helper.py", "SIGN = -1")
+    body = "def score(self, batch): return SIGN * batch.logits.logsumexp(1)"
+    plugin = scorer_file(body, top="from notebook_helper import SIGN")
+    metrics = metrics_of(ob.run(small, plugins=[plugin], add=["mine"]))
+    assert metrics["mine"]["auroc"] == pytest.approx(metrics["energy"]["auroc"])
+    assert sys.modules.pop("notebook_helper") is theirs
+
+
+def test_a_late_import_that_was_edited_during_the_run_stores_nothing(small, write, scorer_file):
+    write("late.py", "SIGN = -1")
+    body = """
+    def score(self, batch):
+        open("late.py", "w").write("SIGN = 1")
+        from late import SIGN
+        return SIGN * batch.logits.amax(1)
+    """
+    report = ob.run(small, plugins=[scorer_file(body)], set={"scorers": ["mine"]})
+    assert "late.py was edited during the run" in report.failures["mine"]
+    assert not cached("score")
+
+
+def test_the_file_that_registers_a_class_is_part_of_its_key(write, scorer_file):
+    scorer_file("def score(self, batch): return self.sign", "impl.py")
+
+    def key(sign):
+        text = f"""
+        import oodbench as ob
+        from impl import Mine
+        Mine.sign = {sign}
+        @ob.hookimpl
+        def oodbench_scorers():
+            return [Mine]
+        """
+        suite = load_suite("quickstart", plugins=[write("p.py", text)], add=["mine"])
+        return suite.scorers["mine"].key()
+
+    assert key(1) == key(1) != key(-1)
 
 
 def test_a_class_from_a_factory_follows_its_callers_arguments(write):
@@ -93,8 +142,11 @@ def test_a_class_from_a_factory_follows_its_callers_arguments(write):
 
 
 def test_a_file_named_by_a_parameter_is_part_of_the_key(write, scorer_file):
-    plugin = scorer_file("table: Path\ndef score(self, batch): ...", top="from pathlib import Path")
-    suite = load_suite("quickstart", plugins=[plugin], add=[{"name": "mine", "table": "t.txt"}])
+    top = "import pathlib, pydantic\nclass Table(pydantic.BaseModel):\n    file: pathlib.Path"
+    plugin = scorer_file("table: Table\ndef score(self, batch): ...", top=top)
+    add = [{"name": "mine", "table": {"file": "t.txt"}}]
+    suite = load_suite("quickstart", plugins=[plugin], add=add)
+    assert suite.scorers["mine"].create().table.file == Path("t.txt").resolve()
     write("t.txt", "1")
     before = suite.scorers["mine"].key()
     write("t.txt", "22")
@@ -172,7 +224,7 @@ def test_another_process_can_run_a_stage(small):
     suite, cache = load_suite(small), Cache(cache_folder())
     load = Load(suite.dataset, "")
     split = SplitUnits(suite.dataset, load, load.run(cache).facts["content"], 0)
-    score = Score(suite.scorers["msp"], Encode(Train(suite.encoder, split, "cpu")))
+    score = Score(suite.scorers["msp"], Encode(suite.encoder, Train(suite.encoder, split, "cpu")))
     stage = Evaluate(suite.calibrator, score)
     worker = "import pickle, sys; stage, cache = pickle.load(sys.stdin.buffer); stage.run(cache)"
     subprocess.run([sys.executable, "-c", worker], input=pickle.dumps((stage, cache)), check=True)

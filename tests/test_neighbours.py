@@ -93,3 +93,9 @@ def test_bad_input_is_refused():
         NeighbourIndex(noise(3), 4)
     with pytest.raises(ValueError, match="queries must be a matrix of finite"):
         NeighbourIndex(noise(3), 1).search(noise(2) * torch.nan)
+
+
+@pytest.mark.parametrize("dtypes", [(torch.float32, torch.float64), (torch.float64, torch.float32)])
+def test_mixed_precisions(dtypes):
+    torch.manual_seed(0)
+    assert_exact(curves(4000).to(dtypes[0]), curves(1000).to(dtypes[1]), 3)

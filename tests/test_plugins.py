@@ -77,6 +77,7 @@ def test_fit_sees_train_and_validation_alone(small, scorer_file):
     body = """
     needs = {"layers", "inputs", "logits"}
     bank: torch.Tensor
+    reduce: typing.Callable = torch.amax
     def fit(self, train):
         layers = torch.cat([batch.layer("hidden.0") for batch in train.batches(100)])
         self.sizes = [len(train.labels), len(train.validation.inputs), *layers.shape]
@@ -84,7 +85,9 @@ def test_fit_sees_train_and_validation_alone(small, scorer_file):
         assert self.sizes == [268, 52, 268, 32], self.sizes
         return -batch.logits.numpy().max(axis=1)
     """
-    report = ob.run(small, plugins=scorer_file(body, top="import torch"), add="mine", seeds=[0])
+    report = ob.run(
+        small, plugins=scorer_file(body, top="import torch, typing"), add="mine", seeds=[0]
+    )
     assert not report.failures
     assert report.to_json()["units"].items() >= {("train", 268), ("validation", 52)}
 
@@ -95,9 +98,12 @@ def test_a_scorer_cannot_spoil_the_next_one(small, scorer_file, monkeypatch):
     def score(self, batch):
         batch.model.head.weight.zero_()
         batch.inputs.zero_()
+        torch.set_grad_enabled(False)
+        torch.set_default_dtype(torch.float64)
         return batch.logits.zero_()[:, 0]
     """
-    ob.run(small, plugins=[scorer_file(body)], set={"scorers": ["mine", "msp", "odin"]})
+    plugin = scorer_file(body, top="import torch")
+    ob.run(small, plugins=[plugin], set={"scorers": ["mine", "msp", "odin"]})
     monkeypatch.setenv("OODBENCH_CACHE", "another")
     ob.run(small, set={"scorers": ["odin", "msp"]}, out="alone")
     for method in ("msp", "odin"):
@@ -137,3 +143,42 @@ def test_installed_plugins_load_and_a_broken_one_stops_nothing(write, scorer_fil
     assert registry.find("scorers", "mine").origin == "stranger"
     assert len(registry.broken) == 1
     assert "missing_one did not load" in registry.broken[0]
+
+
+def test_two_plugins_with_a_helper_of_one_name(write, scorer_file):
+    for folder in "ab":
+        write(f"{folder}/utils.py", "")
+        scorer_file(SCORE, f"{folder}/p.py", top="import utils")
+    assert Registry([Path("a/p.py")]).components
+    assert Registry([Path("b/p.py")]).components
+    with pytest.raises(ob.InputError, match="`utils` could mean"):
+        Registry([Path("a/p.py"), Path("b/p.py")])
+
+
+def test_a_syntax_error_in_a_late_import_fails_one_row(small, write, scorer_file):
+    write("typo.py", "x = (")
+    report = ob.run(small, plugins=scorer_file("def score(self, batch): import typo"), add="mine")
+    assert "SyntaxError" in report.failures["mine"]
+    assert len(report.rows) == 2
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (
+            "def forward(self, x): return -self.head(self.features(x))",
+            "must equal head(features(inputs))",
+        ),
+        ("def features(self, x): return x[:, -1] * self.unsaved", "a parameter or a buffer"),
+        ("def run_features(self, rows, window): return rows[: 1 - window]", "must agree"),
+    ],
+)
+def test_a_model_that_would_be_scored_as_another_is_refused(plant, encoder_file, body, message):
+    report = ob.run(plant, plugins=encoder_file(body), set={"encoder": "own"}, only="msp")
+    assert message in report.failures["msp"]
+
+
+def test_a_head_that_works_in_place_leaves_the_features_alone(small, encoder_file, scorer_file):
+    plugins = [encoder_file(), scorer_file("def score(self, batch): return batch.features.amin(1)")]
+    ob.run(small, plugins=plugins, set={"encoder": "own"}, add="mine", seeds=[0])
+    assert max(unit_table("mine")["score"]) < 0

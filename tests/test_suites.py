@@ -125,7 +125,7 @@ def test_paths_are_relative_to_the_file_that_wrote_them(write, scorer_file):
     write("base/parent.yaml", text)
     scorer = load_suite(write("other/child.yaml", "extends: ../base/parent.yaml")).scorers["mine"]
     assert scorer.parameters == {"table": Path("base/t.npy").resolve()}
-    assert scorer.settings() == {"name": "mine", "table": "t.npy"}
+    assert scorer.settings()["table"].startswith("t.npy#")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -36,6 +36,7 @@ class NeighbourIndex:
     def search(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """Squared distances and bank positions, each (queries, k), nearest first."""
         queries = _finite(queries, "queries")
+        queries = queries.to(torch.promote_types(queries.dtype, self.bank.dtype))
         prune = self._worth_pruning(queries)
         size = CHUNK // (self._cell_count + queries.shape[1] + 8 * (self.k + SPARE)) + 1
         found = [self._search(chunk, prune, queries.dtype) for chunk in queries.split(size)]
@@ -75,7 +76,7 @@ class NeighbourIndex:
         centres, radii, shares = self._clustering
         probes = queries[:: len(queries) // 64]
         reach = self._search(probes, False, queries.dtype)[0][:, -1:].sqrt()
-        scanned = torch.cdist(probes, centres) - radii <= reach
+        scanned = torch.cdist(probes.to(centres.dtype), centres) - radii <= reach
         return bool((scanned * shares).sum(dim=1).mean() < 0.25)
 
     @cached_property

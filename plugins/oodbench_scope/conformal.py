@@ -25,7 +25,7 @@ def conformal_threshold(calibration: NDArray[Any], alpha: float) -> ob.Threshold
         return ob.Threshold(float(np.sort(calibration)[rank - 1]))
     return ob.Threshold(
         math.inf,
-        f"the threshold is infinite and rejects nothing, since a level of {alpha:.2g} needs "
+        note=f"the threshold is infinite and rejects nothing, since a level of {alpha:.2g} needs "
         f"{math.ceil(1 / level) - 1} calibration units and there are {len(calibration)}.",
     )
 
