@@ -58,7 +58,7 @@ class Code:
     def check_unchanged(self) -> None:
         """A module that is imported late may be newer than the source that made the key."""
         for name, source in self.not_yet_imported.items():
-            if name in sys.modules and (spec := imports.find(name)) and _source(spec) != source:
+            if name in sys.modules and (spec := imports.find(name)) and source_of(spec) != source:
                 raise InputError(f"{spec.origin} was edited during the run; run it again")
 
 
@@ -72,7 +72,7 @@ def code_of(cls: type, registered_by: str | None = None) -> Code:
     sources, late = {}, {}
 
     def read(spec: ModuleSpec) -> ast.Module:
-        source, others = _source(spec), frozenset[str]()
+        source, others = source_of(spec), frozenset[str]()
         if spec.name in homes:
             others = _other_components(spec.name, cls)
         tree, text = _without_unused(source, others)
@@ -94,7 +94,8 @@ def code_of(cls: type, registered_by: str | None = None) -> Code:
     return Code(digest(cls.__qualname__, sorted(sources.values())), libraries, late)
 
 
-def _source(spec: ModuleSpec) -> bytes:
+def source_of(spec: ModuleSpec) -> bytes:
+    """The source that this process runs for a module, or would run if it imported it now."""
     if spec.name not in sys.modules:
         return Path(spec.origin or "").read_bytes()
     if id(spec) not in _first_seen:

@@ -13,6 +13,7 @@ from types import ModuleType
 
 from oodbench import imports
 from oodbench.errors import InputError
+from oodbench.fingerprint import source_of
 
 # What `release` must undo.
 _folders: list[str] = []
@@ -49,7 +50,7 @@ def import_file(file: Path, installed: Set[str]) -> ModuleType:
     module = sys.modules[name] = module_from_spec(spec)
     was_off, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        exec(compile(file.read_bytes(), str(file), "exec"), vars(module))
+        exec(compile(source_of(spec), str(file), "exec"), vars(module))
     finally:
         sys.dont_write_bytecode = was_off
         # Only now are helpers known that the file finds through sys.path, or by a computed name.

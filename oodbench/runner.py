@@ -74,28 +74,28 @@ def _check_device(device: str) -> None:
         raise InputError(f"--device: cannot use {device!r}: {describe(error):.200}") from None
 
 
+def _variants(suite: Suite) -> dict[str, dict[str, Any]]:
+    """The settings and the code behind each row."""
+    shared = {"dataset": suite.dataset, "encoder": suite.encoder, "calibrator": suite.calibrator}
+    settings = {kind: choice.settings() for kind, choice in shared.items()}
+    code = {kind: choice.code.source[:12] for kind, choice in shared.items()}
+    code["harness"] = harness_code().source[:12]
+    return {
+        method: {
+            "settings": settings | {"scorer": scorer.settings()},
+            "code": code | {"scorer": scorer.code.source[:12]},
+        }
+        for method, scorer in suite.scorers.items()
+    }
+
+
 class Job:
     """One execution of a suite in this process."""
 
     def __init__(self, suite: Suite, cache: Cache, device: str, console: Console) -> None:
         self.suite, self.cache, self.device, self.console = suite, cache, device, console
         self.failures: dict[str, str] = {}
-        # Described now, as files that the settings name may change while the job runs.
-        shared = {
-            "dataset": suite.dataset,
-            "encoder": suite.encoder,
-            "calibrator": suite.calibrator,
-        }
-        settings = {kind: choice.settings() for kind, choice in shared.items()}
-        code = {kind: choice.code.source[:12] for kind, choice in shared.items()}
-        code["harness"] = harness_code().source[:12]
-        self.variants: dict[str, dict[str, Any]] = {
-            method: {
-                "settings": settings | {"scorer": scorer.settings()},
-                "code": code | {"scorer": scorer.code.source[:12]},
-            }
-            for method, scorer in suite.scorers.items()
-        }
+        self.variants = _variants(suite)  # now, as files that it names may change during the job
         self.bar = Progress(
             SpinnerColumn(),
             MofNCompleteColumn(),

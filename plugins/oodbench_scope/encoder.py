@@ -17,7 +17,7 @@ class SupconTcn(ob.Encoder):
     width: int = Field(default=64, ge=1)
     steps: int = Field(default=600, ge=1)
     batch_size: int = Field(default=128, ge=2)
-    learning_rate: float = Field(default=1e-3, gt=0)
+    learning_rate: float = Field(default=3e-3, gt=0)
 
     def build(self, shape: tuple[int, ...], classes: int) -> ob.Model:
         from oodbench_scope.tcn import Tcn
