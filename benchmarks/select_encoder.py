@@ -1,4 +1,4 @@
-"""Compare settings of `supcon-tcn` using NPPAD's training and validation runs alone.
+"""Compare settings of `supcon-tcn` with its defaults, on NPPAD's training and validation runs.
 
 Validation macro-F1 is near 1 for almost any setting, so it cannot choose among them. Instead each
 known family is withheld in turn: the encoder trains on the other three, and the withheld family's
@@ -27,16 +27,7 @@ from oodbench_datasets.nppad import Nppad
 from oodbench_scope.conformal import conformal_threshold
 from oodbench_scope.encoder import SupconTcn
 
-SEEDS = [0, 1, 2]
-CANDIDATES = [
-    {"steps": 600, "width": 64, "learning_rate": 1e-3},
-    {"steps": 150, "width": 64, "learning_rate": 1e-3},
-    {"steps": 2000, "width": 64, "learning_rate": 1e-3},
-    {"steps": 600, "width": 32, "learning_rate": 1e-3},
-    {"steps": 600, "width": 128, "learning_rate": 1e-3},
-    {"steps": 600, "width": 64, "learning_rate": 3e-4},
-    {"steps": 600, "width": 64, "learning_rate": 3e-3},
-]
+SEEDS = range(5)
 
 
 @cache
@@ -85,7 +76,7 @@ def trial(settings, withheld, seed):
 if __name__ == "__main__":
     rows = []
     with ProcessPoolExecutor() as pool:
-        for settings in [json.loads(text) for text in sys.argv[1:]] or CANDIDATES:
+        for settings in map(json.loads, ["{}", *sys.argv[1:]]):
             trials = [pool.submit(trial, settings, *fold) for fold in product(Nppad().known, SEEDS)]
             figures = np.array([future.result() for future in trials])
             by_family = figures[:, 0].reshape(-1, len(SEEDS)).mean(axis=1)

@@ -31,7 +31,8 @@ def test_blocks_are_dilated_causal_convolutions():
     hidden = model.stem(rows).T
     for block, dilation in zip(model.blocks, [1, 2, 4, 8, 14], strict=True):
         kernel = torch.stack(block.taps.weight.chunk(2, dim=1), dim=2)
-        convolved = functional.conv1d(hidden, kernel, block.taps.bias, dilation=dilation)
+        normalised = functional.layer_norm(hidden.T, [16]).T
+        convolved = functional.conv1d(normalised, kernel, block.taps.bias, dilation=dilation)
         hidden = hidden[:, dilation:] + block.mix(convolved.relu().T).T
     expected = functional.normalize(model.embed(hidden.T))
     torch.testing.assert_close(model.run_features(rows, 30), expected)

@@ -47,7 +47,7 @@ BOMB = "name: &a0 [x]\n" + "".join(f"k{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" fo
 )
 def test_a_bad_suite_gives_one_line_before_any_training(small, write, cli, text, message):
     result = cli("run", write("bad.yaml", f"extends: small.yaml\n{text}"))
-    (line,) = [line for line in result.stderr.splitlines() if not line.startswith("read digits")]
+    (line,) = [line for line in result.stderr.splitlines() if line and "read digits" not in line]
     assert result.exit_code == 2
     assert line.startswith("error: bad.yaml")
     assert message in line

@@ -10,7 +10,7 @@ and the same weights can be evaluated in two ways that agree:
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import layer_norm, normalize
 
 import oodbench as ob
 
@@ -24,7 +24,7 @@ def dilations_for(window: int) -> list[int]:
 
 
 class Block(nn.Module):
-    """A dilated convolution, a ReLU and a pointwise convolution, added to the input."""
+    """Normalisation, a dilated convolution, a ReLU and a pointwise one, added to the input."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -33,7 +33,9 @@ class Block(nn.Module):
 
     def forward(self, pairs: Tensor) -> Tensor:
         """(positions, 2 * width), the earlier tap then the present one, to (positions, width)."""
-        change: Tensor = self.mix(self.taps(pairs).relu())
+        # Each step is normalised over its own channels, so nothing crosses time or the batch.
+        normalised = layer_norm(pairs.unflatten(1, (2, -1)), [self.mix.in_features]).flatten(1)
+        change: Tensor = self.mix(self.taps(normalised).relu())
         return pairs.chunk(2, dim=1)[1] + change
 
 
