@@ -1,8 +1,7 @@
 """A report as tables of plain text, which the terminal and the leaderboard both draw."""
 
 import json
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 
 from oodbench.report import Report, Row
@@ -13,6 +12,11 @@ class Table:
     title: str
     header: list[str]
     rows: list[list[str]]
+
+    def insert_column(self, position: int, name: str, cells: list[str]) -> None:
+        self.header.insert(position, name)
+        for row, cell in zip(self.rows, cells, strict=True):
+            row.insert(position, cell)
 
 
 RANKING = {
@@ -57,11 +61,9 @@ def overview(report: Report) -> Table:
 
 
 def ranking(report: Report) -> Table:
-    rows = [
-        [label, str(len(row.seeds)), *(_cell(row, metric) for metric in RANKING.values())]
-        for label, row in _labelled(report)
-    ]
-    return Table("Ranking", ["Method", "Seeds", *RANKING], rows)
+    table = _table("Ranking", _labelled(report), RANKING)
+    table.insert_column(1, "Seeds", [str(len(row.seeds)) for row in report.rows])
+    return table
 
 
 def at_alpha(report: Report, alpha: str) -> list[Table]:
@@ -76,10 +78,7 @@ def at_alpha(report: Report, alpha: str) -> list[Table]:
         return {f"{g} ({units})": f"{metric}@{alpha}/{g}" for g, units in first.groups.items()}
 
     verdicts = _table("Verdicts", rows, overall(VERDICTS | ACCEPTED))
-    verdicts.header.insert(2, "95% Wilson interval")
-    for cells, (_, row) in zip(verdicts.rows, rows, strict=True):
-        low, high = (row.metrics[f"false_alarm_rate_{end}@{alpha}"].mean for end in ("low", "high"))
-        cells.insert(2, f"{low:.3f} to {high:.3f}")
+    verdicts.insert_column(2, "95% Wilson interval", [_interval(row, alpha) for _, row in rows])
     tables = [verdicts, _table("Detected, by group (units)", rows, by_group("detection_rate"), 2)]
     if f"time_to_rejection_median@{alpha}" in first.metrics:
         medians = by_group("time_to_rejection_median")
@@ -97,6 +96,11 @@ def _table(
     return Table(title, ["Method", *columns], cells)
 
 
+def _interval(row: Row, alpha: str) -> str:
+    low, high = (row.metrics[f"false_alarm_rate_{end}@{alpha}"].mean for end in ("low", "high"))
+    return f"{low:.3f} to {high:.3f}"
+
+
 def _cell(row: Row, metric: str, digits: int = 3) -> str:
     summary = row.metrics.get(metric)
     if summary is None or summary.mean is None:
@@ -111,23 +115,11 @@ def _cell(row: Row, metric: str, digits: int = 3) -> str:
 
 def _labelled(report: Report) -> list[tuple[str, Row]]:
     """Each row's name, with whatever sets it apart from the others."""
-
-    def setting(row: Row, key: str) -> tuple[str, ...]:
-        """A value is compared among the rows that use the same component."""
-        kind = re.split("[. ]", key)[0]
-        component = "" if key.endswith(".name") else row.results[0].settings[kind].get("name", "")
-        # Scorers are compared among namesakes only, but another encoder must never go unseen.
-        return row.method if kind == "scorer" else "", component, key
-
-    values = defaultdict(set)
-    for row in report.rows:
-        for key, value in _flat_settings(row).items():
-            values[setting(row, key)].add(value)
+    settings = [_settings(row) for row in report.rows]
+    distinct = Counter(key for key, _ in {item for own in settings for item in own.items()})
     labels = []
-    for row in report.rows:
-        apart = [
-            f"{k}={v}" for k, v in _flat_settings(row).items() if len(values[setting(row, k)]) > 1
-        ]
+    for row, own in zip(report.rows, settings, strict=True):
+        apart = [text for key, text in own.items() if distinct[key] > 1]
         labels.append(f"{row.method} ({', '.join(apart)})" if apart else row.method)
     uses = Counter(labels)
     return [
@@ -136,11 +128,16 @@ def _labelled(report: Report) -> list[tuple[str, Row]]:
     ]
 
 
-def _flat_settings(row: Row) -> dict[str, str]:
+def _settings(row: Row) -> dict[tuple[str, ...], str]:
+    """Each setting as text, under a key shared by the rows that it should be compared with."""
     first = row.results[0]
-    flat = {}
+    texts: dict[tuple[str, ...], str] = {}
     for kind, parameters in first.settings.items():
+        # Scorers are compared among namesakes only, but another encoder must never go unseen.
+        role = (kind, row.method if kind == "scorer" else "")
+        component = (*role, parameters.get("name", ""))
         for name, value in parameters.items():
-            flat[f"{kind}.{name}"] = value if isinstance(value, str) else json.dumps(value)
-        flat[f"{kind} code"] = first.code.get(kind, "")[:6]
-    return flat
+            shown = value if isinstance(value, str) else json.dumps(value)
+            texts[role if name == "name" else (*component, name)] = f"{kind}.{name}={shown}"
+        texts[component] = f"{kind} code={first.code.get(kind, '')[:6]}"
+    return texts

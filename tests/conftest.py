@@ -9,6 +9,7 @@ import oodbench as ob
 from oodbench.cli import main
 from support import write_plant
 
+DATA_FOLDER = ob.data_folder()  # the user's own, read before `workspace` moves it
 SMALL_SUITE = """
 name: small
 dataset: {name: digits, known: [0, 1, 2]}
@@ -32,19 +33,10 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session")
 def real_data(request):
-    """The user's own data folder, as it was before `workspace` moved it."""
-    folder = request.config.stash[DATA_FOLDER]
-    if not (folder / "nppad" / "Operation_csv_data").is_dir():
+    if not (DATA_FOLDER / "nppad" / "Operation_csv_data").is_dir():
         give_up = pytest.fail if request.config.getoption("--require-data") else pytest.skip
         give_up("NPPAD is absent; `oodbench run nppad` fetches it")
-    return folder
-
-
-DATA_FOLDER = pytest.StashKey[Path]()
-
-
-def pytest_configure(config):
-    config.stash[DATA_FOLDER] = ob.data_folder()
+    return DATA_FOLDER
 
 
 @pytest.fixture(autouse=True)
