@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from oodbench.batch import Batch, TrainingSet
-    from oodbench.components import Calibrator, Dataset, Encoder, Scorer, Threshold
+    from oodbench.components import (
+        Calibrator,
+        Dataset,
+        Encoder,
+        OutlierScorer,
+        Part,
+        Scorer,
+        Shift,
+        Threshold,
+    )
     from oodbench.errors import InputError
     from oodbench.folders import data_folder
     from oodbench.hookspecs import hookimpl
@@ -22,9 +31,12 @@ __all__ = [
     "Encoder",
     "InputError",
     "Model",
+    "OutlierScorer",
+    "Part",
     "Report",
     "Samples",
     "Scorer",
+    "Shift",
     "Split",
     "Threshold",
     "TrainingSet",
@@ -37,7 +49,16 @@ __all__ = [
 # Names load on first use, so that `--help` and cached runs never wait for torch.
 _HOMES = {
     "batch": ["Batch", "TrainingSet"],
-    "components": ["Calibrator", "Dataset", "Encoder", "Scorer", "Threshold"],
+    "components": [
+        "Calibrator",
+        "Dataset",
+        "Encoder",
+        "OutlierScorer",
+        "Part",
+        "Scorer",
+        "Shift",
+        "Threshold",
+    ],
     "errors": ["InputError"],
     "folders": ["data_folder"],
     "hookspecs": ["hookimpl"],

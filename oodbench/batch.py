@@ -1,9 +1,11 @@
 """What a scorer sees: the outputs that it asked for, and labels only while it fits."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -12,6 +14,11 @@ from torch import Tensor
 
 from oodbench.errors import InputError
 from oodbench.model import Model
+from oodbench.units import Indices
+
+if TYPE_CHECKING:
+    from oodbench.components import Part
+    from oodbench.fitting import Fitting
 
 
 @dataclass(frozen=True)
@@ -19,7 +26,7 @@ class Outputs:
     """One role's stored encoder outputs, and the means to make those that are not stored."""
 
     arrays: Mapping[str, NDArray[Any]]
-    inputs: Callable[[slice], Tensor]
+    inputs: Callable[[Indices], Tensor]
     model: Callable[[], Model]
     needs: Set[str]
     device: str
@@ -27,19 +34,19 @@ class Outputs:
     def __len__(self) -> int:
         return len(self.arrays["predictions"])
 
-    def batches(self, size: int) -> Iterator["Batch"]:
-        for start in range(0, len(self), size):
-            yield Batch(self, start, min(start + size, len(self)))
+    def batches(self, size: int) -> Iterator[Batch]:
+        return Batch(self).batches(size)
 
 
 class Batch:
     """Some samples. Each tensor has one entry a sample, and is the scorer's own copy."""
 
-    def __init__(self, outputs: Outputs, start: int, stop: int) -> None:
-        self._outputs, self._span = outputs, slice(start, stop)
+    def __init__(self, outputs: Outputs, positions: Indices | None = None) -> None:
+        self._outputs = outputs
+        self._positions = np.arange(len(outputs)) if positions is None else positions
 
     def __len__(self) -> int:
-        return int(self._span.stop - self._span.start)
+        return len(self._positions)
 
     @cached_property
     def features(self) -> Tensor:
@@ -57,7 +64,7 @@ class Batch:
     def inputs(self) -> Tensor:
         """The samples as the model takes them."""
         self._require("inputs")
-        return self._outputs.inputs(self._span)
+        return self._outputs.inputs(self._positions)
 
     @property
     def model(self) -> Model:
@@ -68,19 +75,21 @@ class Batch:
     def layer(self, name: str) -> Tensor:
         """The output of the model's submodule of this name."""
         self._require("layers")
-        model = self._outputs.model()
-        layers = {path: module for path, module in model.named_modules() if path}
-        if name not in layers:
-            raise InputError.unknown("layer", name, layers)
-        seen: list[Tensor] = []
-        # A copy, because the next layer may work in place.
-        with layers[name].register_forward_hook(lambda _, __, output: seen.append(output.clone())):
-            model(self._outputs.inputs(self._span))
-        return seen[-1]
+        inputs = self._outputs.inputs(self._positions)
+        return self._outputs.model().trace_layers(inputs, [name])[1][0]
+
+    def take(self, chosen: Tensor) -> Batch:
+        """Some of these samples, by position or by mask. Nothing is read until it is asked for."""
+        return Batch(self._outputs, self._positions[chosen.cpu().numpy()])
+
+    def batches(self, size: int = 1024) -> Iterator[Batch]:
+        """The same samples in order, for inputs and layers too large to hold at once."""
+        for start in range(0, len(self), size):
+            yield Batch(self._outputs, self._positions[start : start + size])
 
     def _stored(self, name: str) -> Tensor:
         self._require(name)
-        copy = np.array(self._outputs.arrays[name][self._span])
+        copy = np.asarray(self._outputs.arrays[name]).take(self._positions, axis=0)
         return torch.from_numpy(copy).to(self._outputs.device)
 
     def _require(self, name: str) -> None:
@@ -91,12 +100,31 @@ class Batch:
 class TrainingSet(Batch):
     """All the training samples, with their labels. `validation` is the same for that role."""
 
-    validation: "TrainingSet"
+    validation: TrainingSet
+    _fitting: Fitting
 
     def __init__(self, outputs: Outputs, labels: Tensor) -> None:
-        super().__init__(outputs, 0, len(outputs))
+        super().__init__(outputs)
         self.labels = labels
 
-    def batches(self, size: int = 1024) -> Iterator[Batch]:
-        """The same samples in order, for inputs and layers too large to hold at once."""
-        return self._outputs.batches(size)
+    @property
+    def inliers(self) -> Batch:
+        """For an OutlierScorer: the negatives among the validation samples."""
+        return self._fitting.pool().inliers
+
+    @property
+    def outliers(self) -> Mapping[str, Batch]:
+        """For an OutlierScorer: the positives of the training pool, by kind."""
+        return self._fitting.pool().outliers
+
+    def fitted(self, part: Part) -> Any:
+        """The part's trained network, frozen and in evaluation mode, from the cache if there."""
+        return self._fitting.fitted(part)
+
+    def record(self, name: str, value: float) -> None:
+        """Store a figure with the result."""
+        self._fitting.record(name, value)
+
+    def attach(self, name: str, png: bytes) -> None:
+        """Store a picture with the result."""
+        self._fitting.attach(name, png)

@@ -10,6 +10,8 @@ from typing import Any
 
 from filelock import FileLock
 
+from oodbench.toolkit import checkpoints
+
 RECORD = "record.json"
 
 
@@ -17,6 +19,7 @@ RECORD = "record.json"
 class Entry:
     folder: Path
     facts: dict[str, Any]  # what the stage reported, and the seconds that it took
+    cache: "Cache"
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Cache:
         try:
             record = json.loads((folder / RECORD).read_bytes())
             if all((folder / n).stat().st_size == size for n, size in record["sizes"].items()):
-                return Entry(folder, record["facts"])
+                return Entry(folder, record["facts"], self)
         except (OSError, ValueError, KeyError):
             pass
         return None
@@ -42,6 +45,7 @@ class Cache:
     def make(self, key: str, compute: Callable[[Path], Mapping[str, Any]]) -> Entry:
         """Have `compute` fill the key's folder, unless another process does so first."""
         folder, draft = self.root / key, self.root / f"{key}.draft"
+        unfinished = self.root / f"{key}.checkpoints"  # unlike the draft, it outlives a failure
         with self.lock(key):
             if entry := self.get(key):
                 return entry
@@ -50,11 +54,14 @@ class Cache:
             draft.mkdir()
             try:
                 start = time.perf_counter()
-                facts = {**compute(draft), "seconds": time.perf_counter() - start}
+                with checkpoints.kept_in(unfinished) as progress:
+                    facts = dict(compute(draft))
+                facts["seconds"] = time.perf_counter() - start + progress.seconds_before
                 sizes = {file.name: file.stat().st_size for file in draft.iterdir()}
                 record = json.dumps({"facts": facts, "sizes": sizes})
                 (draft / RECORD).write_text(record)
                 draft.rename(folder)
+                shutil.rmtree(unfinished, ignore_errors=True)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
-        return Entry(folder, json.loads(record)["facts"])
+        return Entry(folder, json.loads(record)["facts"], self)

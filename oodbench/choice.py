@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from oodbench.components import Component, Dataset
-from oodbench.fingerprint import Code, content_digest, digest, files_digest
+from oodbench.fingerprint import Code, code_of, content_digest, digest, files_digest
+from oodbench.parameters import schema_of
 
 C = TypeVar("C", bound=Component, covariant=True)
 
@@ -20,6 +21,12 @@ class Choice(Generic[C]):
     cls: type[C]
     parameters: dict[str, Any]  # validated, with defaults filled in and paths made absolute
     code: Code
+
+    @staticmethod
+    def of(component: Any) -> "Choice[Any]":
+        cls = type(component)
+        parameters = {name: getattr(component, name) for name in schema_of(cls).model_fields}
+        return Choice(cls, parameters, code_of(cls))
 
     def create(self) -> C:
         """A new instance for each stage, so that no fit outlives the stage that made it."""
@@ -47,6 +54,8 @@ class Choice(Generic[C]):
 
 
 def _paths(value: object) -> Iterator[Path]:
+    if isinstance(value, BaseModel) or is_dataclass(value):
+        value = vars(value)
     if isinstance(value, Path):
         yield value
     elif isinstance(value, dict | list | tuple | set):

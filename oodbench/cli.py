@@ -73,7 +73,7 @@ def run(
     device: str,
     as_json: bool,
 ) -> None:
-    """Run SUITE, a YAML file or a shipped suite: quickstart or nppad.
+    """Run SUITE, a YAML file or a shipped suite such as quickstart, nppad or cifar10-oms.
 
     Exits with 1 if a method failed, and with 2 for bad input.
     """
@@ -111,7 +111,7 @@ def run(
 @plugin_option
 @json_option
 def plugins(plugins: tuple[str, ...], as_json: bool) -> None:
-    """List the datasets, encoders, scorers and calibrators that can be used."""
+    """List the datasets, encoders, scorers, calibrators and shifts that can be used."""
     from pydantic_core import to_json
 
     from oodbench import terminal

@@ -14,7 +14,7 @@ from oodbench.parameters import distinct, schema_of, validate
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
-    from torch import Tensor
+    from torch import Tensor, nn
 
     from oodbench.batch import Batch, TrainingSet
     from oodbench.model import Model
@@ -39,6 +39,8 @@ class Component:
 
     name: ClassVar[str]
     paper: ClassVar[str] = ""
+    # Optional modules that it imports, each with what to install. Checked before any work.
+    needs_packages: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self, **parameters: Any) -> None:
         vars(self).update(validate(schema_of(type(self)), parameters))
@@ -67,6 +69,7 @@ class Encoder(Component, ABC):
     """Builds and trains the model whose outputs the scorers read."""
 
     provides: ClassVar[Set[str]] = frozenset({"features", "logits", "model"})
+    pretrained = False  # true if it learnt from other data, which the leaderboard then says
 
     @abstractmethod
     def build(self, shape: tuple[int, ...], classes: int) -> Model:
@@ -90,6 +93,45 @@ class Scorer(Component, ABC):
     @abstractmethod
     def score(self, batch: Batch) -> Tensor | ArrayLike:
         """One score for each sample, which must not depend on the rest of the batch."""
+
+
+class OutlierScorer(Scorer, ABC):
+    """A scorer whose `fit` also reads `train.inliers` and `train.outliers`. Its row says so."""
+
+    # The kinds or families of outlier that it is handed. By default, all that the pool has.
+    trains_on: list[str] | None = Field(default=None, min_length=1)
+
+
+class Part(Component, ABC):
+    """A costly step of a scorer's fit, such as a generator. `train.fitted(part)` caches it.
+
+    It sees the training and validation samples alone, so rows and suites can share it.
+    """
+
+    needs: ClassVar[Set[str]] = frozenset({"features", "logits"})
+
+    @abstractmethod
+    def build(self, train: TrainingSet) -> nn.Module:
+        """An untrained network. Only its state dict is stored."""
+
+    @abstractmethod
+    def fit(self, network: Any, train: TrainingSet) -> None:
+        """Train the network in place."""
+
+
+class Shift(Component, ABC):
+    """Alters units that the model gets right. Those that it then gets wrong are out of scope."""
+
+    family: ClassVar[str] = "covariate"
+    needs: ClassVar[Set[str]] = frozenset({"model"})
+    samples_per_batch: ClassVar[int] = 256
+    test: float = Field(default=1.0, gt=0, le=1)  # the share of the test units to alter
+    # The share of the validation units to alter for the training pool. At 0, the kind is unseen.
+    pool: float = Field(default=0.0, ge=0, le=1)
+
+    @abstractmethod
+    def apply(self, inputs: Tensor, labels: Tensor, model: Model) -> Tensor:
+        """An altered copy of each input, in the same shape and units."""
 
 
 @dataclass(frozen=True)
@@ -121,4 +163,5 @@ KINDS: dict[str, type[Component]] = {
     "encoders": Encoder,
     "scorers": Scorer,
     "calibrators": Calibrator,
+    "shifts": Shift,
 }

@@ -1,6 +1,6 @@
 """Trains an encoder's model, restores it, and stores its outputs for every sample."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from oodbench.components import Encoder
 from oodbench.isolation import isolated
 from oodbench.model import Model
 from oodbench.samples import Samples
-from oodbench.units import ROLES, Split, Units
+from oodbench.units import Split, Units
 
 WEIGHTS = "weights.safetensors"
 
@@ -27,6 +27,10 @@ class Data:
 
     def samples(self, role: str) -> Samples:
         return Samples(self.units, self.split, role, self.device)
+
+    @classmethod
+    def open(cls, units: Path, split: Path, device: str) -> "Data":
+        return cls(Units.open(units), Split.open(split), device)
 
 
 def train(encoder: Encoder, data: Data, folder: Path) -> dict[str, float]:
@@ -77,14 +81,16 @@ def _build(encoder: Encoder, data: Data) -> Model:
     return model.to(data.device)
 
 
-def write_outputs(model: Model, provides: Set[str], data: Data, folder: Path) -> None:
+def write_outputs(
+    model: Model, provides: Set[str], data: Data, roles: Iterable[str], folder: Path
+) -> None:
     """Write `ROLE.OUTPUT.npy` a piece at a time, so memory does not grow with the data."""
     makers = {"predictions": model.predict}
     if "features" in provides:
         makers["features"] = lambda features: features
     if "logits" in provides:
         makers["logits"] = model.head
-    for role in ROLES:
+    for role in roles:
         samples = data.samples(role)
         with ExitStack() as stack:
             files = {

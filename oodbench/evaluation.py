@@ -1,6 +1,9 @@
 """From sample scores to unit scores, thresholds, verdicts and metrics."""
 
 import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,45 +14,84 @@ from numpy.typing import NDArray
 
 from oodbench.components import Calibrator, Threshold
 from oodbench.errors import InputError
-from oodbench.metrics import compute_metrics
+from oodbench.kinds import ERRORS
+from oodbench.metrics import compute_metrics, kinds_of
 from oodbench.toolkit.statistics import majority_vote
-from oodbench.units import Indices, Split, Units
+from oodbench.units import UNKNOWN, Indices, Split, Units
 
-SCORED_ROLES = ("calibration", "test")
+Columns = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The units of one role, clean or shifted, with each sample's score."""
+
+    units: Units
+    split: Split
+    role: str
+    encoded: Path  # the folder of the encoder's outputs
+    scores: NDArray[Any]
+    shift: str = ""
+
+    @property
+    def counts(self) -> Indices:
+        counts: Indices = self.split.sample_counts(self.units)[self.split.role(self.role)]
+        return counts
+
+    def columns(self, task: str) -> Columns:
+        members, counts = self.split.role(self.role), self.counts
+        columns: Columns = {
+            "id": np.array(self.units.ids)[members],
+            "role": np.repeat(self.role, len(members)),
+            "group": np.array(self.units.groups)[members],
+            "label": self.split.labels(self.units)[members],
+            "prediction": majority_vote(
+                np.load(self.encoded / f"{self.role}.predictions.npy"), counts
+            ),
+            "score": np.maximum.reduceat(self.scores, np.cumsum(counts) - counts),
+        }
+        if task == "oms":
+            wrong = np.where(columns["prediction"] != columns["label"], self.shift or ERRORS, "")
+            columns["kind"] = np.where(columns["label"] == UNKNOWN, columns["group"], wrong)
+        return columns
 
 
 def evaluate(
-    calibrator: Calibrator, units: Units, split: Split, encoded: Path, scored: Path, folder: Path
+    calibrator: Calibrator,
+    task: str,
+    pieces: Sequence[Scored],
+    averages: Mapping[str, Sequence[str]],
+    folder: Path,
 ) -> dict[str, Any]:
     """Write the table of units, and return the thresholds and the metrics made from it."""
-    members = np.concatenate([split.role(role) for role in SCORED_ROLES])
-    counts = split.sample_counts(units)[members]
-    sample_scores = np.concatenate([np.load(scored / f"{role}.npy") for role in SCORED_ROLES])
-    predictions = [np.load(encoded / f"{role}.predictions.npy") for role in SCORED_ROLES]
-    scores = np.maximum.reduceat(sample_scores, np.cumsum(counts) - counts)
-    calibration = scores[: len(split.calibration)]
-    columns: dict[str, NDArray[Any]] = {
-        "id": np.array(units.ids)[members],
-        "role": np.repeat(SCORED_ROLES, [len(split.calibration), len(split.test)]),
-        "group": np.array(units.groups)[members],
-        "label": split.labels(units)[members],
-        "prediction": majority_vote(np.concatenate(predictions), counts),
-        "score": scores,
-    }
-    p_values = calibrator.p_values(calibration.copy(), scores[len(calibration) :].copy())
+    tables = [piece.columns(task) for piece in pieces]
+    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    kinds, test = kinds_of(columns), columns["role"] == "test"
+    negative = kinds == ""
+    # The guarantee is about negatives, so a unit that the model gets wrong does not calibrate.
+    roles = {"calibration": ~test & negative, "test": test & negative, "unknown": test & ~negative}
+    if not roles["unknown"].any():
+        raise InputError("no test unit is out of scope; add shifts or unknown units")
+    if not (roles["calibration"].any() and roles["test"].any()):
+        raise InputError("the model gets every calibration unit or every test unit wrong")
+    calibration = columns["score"][roles["calibration"]]
+    p_values = calibrator.p_values(calibration.copy(), columns["score"][test])
     if p_values is not None:
-        columns["p_value"] = np.concatenate([np.full(len(calibration), np.nan), p_values])
+        columns["p_value"] = np.full(len(test), np.nan)
+        columns["p_value"][test] = p_values
 
     thresholds = {alpha: _threshold(calibrator, calibration, alpha) for alpha in calibrator.alpha}
-    if split.window and units.step_seconds:
+    window, step_seconds = pieces[0].split.window, pieces[0].units.step_seconds
+    if window and step_seconds:
         for alpha, threshold in thresholds.items():
+            first = [first_alarms(piece.scores > threshold.value, piece.counts) for piece in pieces]
             # A window's verdict comes with its last row.
-            row = first_alarms(sample_scores > threshold.value, counts) + split.window - 1
-            columns[f"rejected_after@{alpha}"] = row * units.step_seconds
-    table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
-    pq.write_table(table, folder / "units.parquet", compression="zstd", store_schema=False)
+            columns[f"rejected_after@{alpha}"] = (np.concatenate(first) + window - 1) * step_seconds
+    _write_table(columns, folder / "units.parquet")
     return {
-        "metrics": compute_metrics(columns, {a: t.value for a, t in thresholds.items()}),
+        "units": {role: int(rows.sum()) for role, rows in roles.items()},
+        "groups": dict(sorted(Counter(kinds[roles["unknown"]].tolist()).items())),
+        "metrics": compute_metrics(columns, {a: t.value for a, t in thresholds.items()}, averages),
         "thresholds": {
             str(alpha): {
                 "value": _json_number(t.value),
@@ -59,6 +101,20 @@ def evaluate(
             for alpha, t in thresholds.items()
         },
     }
+
+
+def _write_table(columns: Columns, file: Path) -> None:
+    table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
+    # Results are committed, so they should be small. Ids and scores hardly ever repeat.
+    unique = {"id": "DELTA_BYTE_ARRAY", "score": "BYTE_STREAM_SPLIT"}
+    pq.write_table(
+        table,
+        file,
+        compression="zstd",
+        store_schema=False,
+        use_dictionary=[name for name in columns if name not in unique],
+        column_encoding=unique,
+    )
 
 
 def _json_number(value: float) -> float | None:

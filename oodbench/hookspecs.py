@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
-    from oodbench.components import Calibrator, Dataset, Encoder, Scorer
+    from oodbench.components import Calibrator, Dataset, Encoder, Scorer, Shift
 
 hookspec = pluggy.HookspecMarker("oodbench")
 hookimpl = pluggy.HookimplMarker("oodbench")
@@ -31,3 +31,8 @@ def oodbench_scorers() -> list[type[Scorer]] | None:
 @hookspec
 def oodbench_calibrators() -> list[type[Calibrator]] | None:
     """Return this plugin's calibrator classes."""
+
+
+@hookspec
+def oodbench_shifts() -> list[type[Shift]] | None:
+    """Return this plugin's shift classes."""

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from pathlib import Path
+from urllib.parse import quote
 
 from tabulate import tabulate
 
@@ -14,9 +15,9 @@ from oodbench.results import Result, read_all, write_atomically
 PAGE = "README.md"
 MARKER = "<!-- Written by `oodbench leaderboard`. Edits here are overwritten. -->"
 INTRODUCTION = (
-    "Each figure is the mean and standard deviation over seeds. Unknown units are the positives. "
-    "Each Wilson interval is the mean of the seeds' own intervals. Rows are in order of mean "
-    "AUROC, which is no test that one method beats another."
+    "Each figure is the mean and standard deviation over seeds. Unknown or out-of-scope units are "
+    "the positives. Each Wilson interval is the mean of the seeds' own intervals. Rows are in "
+    "order of mean AUROC, which is no test that one method beats another."
 )
 
 
@@ -49,12 +50,33 @@ def write_page(out: Path) -> tuple[str, list[str]]:
 def _section(report: Report) -> list[str]:
     blocks = [f"## {_escape(report.suite)}", tables.units_line(report)]
     blocks.append(_markdown(tables.ranking(report)))
-    if report.notes:
-        blocks.append("\n".join(f"- {_escape(note)}" for note in report.notes))
+    if notes := [*tables.exposure_lines(report), *report.notes]:
+        blocks.append("\n".join(f"- {_escape(note)}" for note in notes))
+    for table in (
+        *tables.by_family(report, "auroc", "AUROC, as the mean over kinds"),
+        *tables.by_family(report, "fpr95", "FPR95, as the mean over kinds"),
+        *tables.details(report),
+    ):
+        blocks += [f"{table.title}:", _markdown(table)]
+    blocks += _pictures(report)
     for alpha in tables.alphas(report):
         blocks.append(f"### At alpha {alpha}")
         for table in tables.at_alpha(report, alpha):
             blocks += [f"{table.title}:", _markdown(table)]
+    return blocks
+
+
+def _pictures(report: Report) -> list[str]:
+    """Each row's pictures from its first seed. One that several rows share is shown once."""
+    shown: dict[str, list[tuple[Result, str]]] = defaultdict(list)
+    for row in report.rows:
+        for name, file in row.results[0].pictures.items():
+            shown[file].append((row.results[0], name))
+    blocks = []
+    for file, users in shown.items():
+        (first, name), methods = users[0], ", ".join(result.method for result, _ in users)
+        link = quote((first.folder(Path()) / file).as_posix())
+        blocks += [f"{_escape(name)} ({_escape(methods)}):", f"![{_escape(name)}]({link})"]
     return blocks
 
 

@@ -1,15 +1,17 @@
-"""Every metric, computed from a table of units. Unknown units are the positives.
+"""Every metric, computed from a table of units. Unknown or out-of-scope units are the positives.
 
 A metric that has no value, such as the time to rejection when nothing is rejected, is None.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import auc, average_precision_score, roc_curve
 
+from oodbench.kinds import ERRORS
 from oodbench.toolkit.statistics import macro_f1, wilson_interval
 from oodbench.units import UNKNOWN
 
@@ -17,32 +19,81 @@ Array = NDArray[Any]
 Metrics = dict[str, float | None]
 
 
-def compute_metrics(table: Mapping[str, Array], thresholds: Mapping[float, float]) -> Metrics:
+def compute_metrics(
+    table: Mapping[str, Array],
+    thresholds: Mapping[float, float],
+    averages: Mapping[str, Sequence[str]] = {},
+) -> Metrics:
+    """`averages` names sets of kinds, such as "far". Each gets the mean of its kinds' figures."""
     test = {name: column[table["role"] == "test"] for name, column in table.items()}
-    scores, unknown = test["score"], test["label"] == UNKNOWN
-    known = ~unknown
-    groups = {g: unknown & (test["group"] == g) for g in np.unique(test["group"][unknown])}
+    scores, kinds = test["score"], kinds_of(test)
+    positive = kinds != ""
+    negative = ~positive
+    clean = (test["label"] != UNKNOWN) & (negative | (kinds == ERRORS))
 
-    metrics = ranking_metrics(scores[known], scores[unknown])
-    metrics |= _classification(test["label"][known], test["prediction"][known], "")
-    metrics |= {f"auroc/{g}": auroc(scores[known], scores[rows]) for g, rows in groups.items()}
+    metrics = ranking_metrics(scores[negative], scores[positive])
+    metrics |= _classification(test["label"][clean], test["prediction"][clean], "")
     for alpha, threshold in thresholds.items():
         rejected = scores > threshold
-        alarms, trials = int(rejected[known].sum()), int(known.sum())
-        low, high = wilson_interval(alarms, trials)
-        metrics[f"false_alarm_rate@{alpha}"] = alarms / trials
-        metrics[f"false_alarm_rate_low@{alpha}"] = low
-        metrics[f"false_alarm_rate_high@{alpha}"] = high
-        accepted = known & ~rejected
+        metrics |= _verdicts(rejected[negative], rejected[positive], f"@{alpha}")
+        accepted = clean & ~rejected
         metrics |= _classification(
             test["label"][accepted], test["prediction"][accepted], f"_accepted@{alpha}"
         )
-        times = test.get(f"rejected_after@{alpha}")
-        for suffix, rows in {"": unknown, **{f"/{g}": r for g, r in groups.items()}}.items():
-            metrics[f"detection_rate@{alpha}{suffix}"] = float(rejected[rows].mean())
-            if times is not None:
-                metrics |= _time_to_rejection(times[rows & rejected], f"@{alpha}{suffix}")
+        if (times := test.get(f"rejected_after@{alpha}")) is not None:
+            metrics |= _time_to_rejection(times[positive & rejected], f"@{alpha}")
+            for kind in np.unique(kinds[positive]):
+                metrics |= _time_to_rejection(times[(kinds == kind) & rejected], f"@{alpha}/{kind}")
+
+    by_kind = {
+        str(kind): _separation(scores[negative], scores[kinds == kind], thresholds)
+        for kind in np.unique(kinds[positive])
+    }
+    for name, members in ({kind: [kind] for kind in by_kind} | dict(averages)).items():
+        if figures := [by_kind[kind] for kind in members if kind in by_kind]:
+            metrics |= {f"{m}/{name}": fmean(each[m] for each in figures) for m in figures[0]}
     return metrics
+
+
+def kinds_of(table: Mapping[str, Array]) -> Array:
+    """Why each unit is a positive, or "" for a negative. Only the `oms` task needs a column."""
+    return table.get("kind", np.where(table["label"] == UNKNOWN, table["group"], ""))
+
+
+def _separation(
+    known: Array, unknown: Array, thresholds: Mapping[float, float]
+) -> dict[str, float]:
+    figures = {
+        "auroc": auroc(known, unknown),
+        "fpr95": _false_positives_at_95(*_pooled(known, unknown)),
+    }
+    for alpha, threshold in thresholds.items():
+        detected, passed = float(np.mean(unknown > threshold)), float(np.mean(known <= threshold))
+        figures[f"detection_rate@{alpha}"] = detected
+        figures[f"balanced_accuracy@{alpha}"] = (detected + passed) / 2
+    return figures
+
+
+def _verdicts(negatives: Array, positives: Array, suffix: str) -> Metrics:
+    """From whether each negative and each positive was rejected."""
+    alarms, detections = int(negatives.sum()), int(positives.sum())
+    false_alarm_rate, recall = alarms / len(negatives), detections / len(positives)
+    low, high = wilson_interval(alarms, len(negatives))
+    figures = {
+        "false_alarm_rate": false_alarm_rate,
+        "false_alarm_rate_low": low,
+        "false_alarm_rate_high": high,
+        "detection_rate": recall,
+        "recall": recall,
+        "precision": detections / (detections + alarms) if detections + alarms else None,
+        "f1": 2 * detections / (detections + alarms + len(positives)),
+        "balanced_accuracy": (recall + 1 - false_alarm_rate) / 2,
+        "true_positives": detections,
+        "false_negatives": len(positives) - detections,
+        "false_positives": alarms,
+        "true_negatives": len(negatives) - alarms,
+    }
+    return {name + suffix: value for name, value in figures.items()}
 
 
 def ranking_metrics(known: Array, unknown: Array) -> Metrics:

@@ -1,6 +1,11 @@
 """The network that an encoder builds."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+
 from torch import Tensor, nn
+
+from oodbench.errors import InputError
 
 
 class Model(nn.Module):
@@ -10,6 +15,7 @@ class Model(nn.Module):
     """
 
     head: nn.Module
+    main_layers: Sequence[str] = ()  # the submodules that end its main blocks, shallowest first
 
     def features(self, inputs: Tensor) -> Tensor:
         """(samples, ...) to (samples, dimensions)."""
@@ -27,3 +33,23 @@ class Model(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         logits: Tensor = self.head(self.features(inputs))
         return logits
+
+    def trace_layers(self, inputs: Tensor, names: Sequence[str]) -> tuple[Tensor, list[Tensor]]:
+        """The features, and the output of each named submodule, from one pass."""
+        layers = {path: module for path, module in self.named_modules() if path}
+        seen: dict[nn.Module, Tensor] = {}
+
+        def keep(layer: nn.Module, _: object, output: Tensor) -> None:
+            seen[layer] = output.clone()  # a copy, because the next layer may work in place
+
+        with ExitStack() as hooks:
+            for name in names:
+                if name not in layers:
+                    raise InputError.unknown("layer", name, layers)
+                hooks.enter_context(layers[name].register_forward_hook(keep))
+            features = self.features(inputs)
+            if any(layers[name] not in seen for name in names):
+                self.head(features.clone())
+        if unused := [name for name in names if layers[name] not in seen]:
+            raise InputError(f"the model never runs its layer {unused[0]!r}")
+        return features, [seen[layers[name]] for name in names]

@@ -10,7 +10,7 @@ from typing import Any
 import pluggy
 
 from oodbench import hookspecs, plugin_files
-from oodbench.components import KINDS, Component, Scorer
+from oodbench.components import KINDS, Component, Scorer, Shift
 from oodbench.errors import PLUGIN_FAULTS, InputError, describe
 from oodbench.imports import top_level
 from oodbench.parameters import defaults_of, is_label, schema_of
@@ -105,7 +105,7 @@ def _checked(cls: object, base: type[Component]) -> type[Component]:
     if inspect.isabstract(cls):
         missing = ", ".join(sorted(vars(cls)["__abstractmethods__"]))
         raise InputError(f"{cls.__name__} must define {missing}")
-    if issubclass(cls, Scorer) and not isinstance(cls.needs, Set | list | tuple):
+    if issubclass(cls, Scorer | Shift) and not isinstance(cls.needs, Set | list | tuple):
         raise InputError(f'{cls.__name__}.needs must be a set, such as {{"logits"}}')
     schema_of(cls)
     return cls

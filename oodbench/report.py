@@ -46,14 +46,17 @@ class Row:
         return {name: Summary.of([r.metrics.get(name) for r in self.results]) for name in names}
 
     def to_json(self) -> dict[str, Any]:
-        stored = [result.model_dump(include={"thresholds", "timings"}) for result in self.results]
+        per_seed = ("thresholds", "timings", "shifts", "scorer_report")
+        stored = [result.model_dump(include=set(per_seed)) for result in self.results]
         return {
             "method": self.method,
             "seeds": self.seeds,
             "settings": self.results[0].settings,
             "metrics": {name: vars(summary) for name, summary in self.metrics.items()},
-            "thresholds": [result["thresholds"] for result in stored],
-            "timings": [result["timings"] for result in stored],
+            "pretrained": self.results[0].pretrained,
+            "trained_on": self.results[0].trained_on,
+            "averages": self.results[0].averages,
+            **{name: [result[name] for result in stored] for name in per_seed},
         }
 
 
@@ -84,6 +87,10 @@ class Report:
             return []
         results = [result for row in self.rows for result in row.results]
         notes = list(dict.fromkeys(note for result in results for note in result.notes))
+        if pretrained := {r.settings["encoder"]["name"] for r in results if r.pretrained}:
+            notes.append(
+                f"The encoder {' and '.join(sorted(pretrained))} was pretrained on other data."
+            )
         if too_short := results[0].too_short:
             groups = ", ".join(f"{count} {group}" for group, count in too_short.items())
             total = sum(too_short.values())

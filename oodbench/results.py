@@ -9,7 +9,7 @@ mixes them, and a run with fewer seeds never overwrites a fuller one.
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -41,6 +41,11 @@ class StoredThreshold(BaseModel):
     details: dict[str, float | None]
 
 
+class ShiftCounts(BaseModel):
+    tried: int
+    kept: int  # those that fooled the model
+
+
 class Result(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -49,11 +54,11 @@ class Result(BaseModel):
     protocol: Protocol
     method: str
     seed: int
-    settings: dict[str, dict[str, Any]]  # of the dataset, encoder, scorer and calibrator
+    settings: dict[str, dict[str, Any]]  # of the dataset, encoder, shifts, scorer and calibrator
     code: dict[str, str]  # a digest of the source of each of those, and of the harness
     classes: list[str]
     units: dict[str, int]
-    groups: dict[str, int]  # unknown test units
+    groups: dict[str, int]  # positive test units, by kind
     too_short: dict[str, int]
     notes: list[str]
     metrics: dict[str, float | None]
@@ -61,6 +66,12 @@ class Result(BaseModel):
     encoder_report: dict[str, float | None]
     timings: dict[str, float]
     environment: dict[str, dict[str, Any]]
+    pretrained: bool = False
+    trained_on: list[str] = []  # the kinds of outlier that the scorer was handed
+    averages: dict[str, list[str]] = {}  # the kinds behind figures such as auroc/unseen
+    shifts: dict[str, ShiftCounts] = {}
+    scorer_report: dict[str, float | None] = {}
+    pictures: dict[str, str] = {}  # PNG files beside this one
     unit_scores: str = ""  # the Parquet file beside this one
 
     @model_validator(mode="after")
@@ -80,18 +91,18 @@ class Result(BaseModel):
 
 
 def store(out: Path, row: list[tuple[Result, Path]]) -> None:
-    """Save one method's results, each with the file of its unit scores."""
+    """Save one method's results, each with the cache folder of its unit scores and pictures."""
     first = row[0][0]
     folder = first.folder(out)
     folder.mkdir(parents=True, exist_ok=True)
-    for result, unit_scores in row:
-        table = unit_scores.read_bytes()
-        # Named by content, so the old JSON keeps its own table until the new one replaces it.
-        result.unit_scores = f"seed-{result.seed}.{hashlib.sha256(table).hexdigest()[:12]}.parquet"
-        write_atomically(folder / result.unit_scores, table)
+    for result, made in row:
+        result.unit_scores = _copy(made / "units.parquet", folder, result.seed)
+        result.pictures = {
+            n: _copy(made / f, folder, result.seed) for n, f in result.pictures.items()
+        }
         text = result.model_dump_json(indent=1) + "\n"
         write_atomically(folder / f"seed-{result.seed}.json", text.encode())
-        _remove_tables(folder, result.seed, keep=result.unit_scores)
+        _remove_files(folder, result.seed, keep={result.unit_scores, *result.pictures.values()})
     for other in folder.parent.glob(f"{_slug(first.method)}-*"):
         if other != folder:
             _retire_if_superseded(other, folder, first)
@@ -107,15 +118,23 @@ def _retire_if_superseded(old_folder: Path, new_folder: Path, new: Result) -> No
     if old and not damaged and same_method and covered:
         for result in old:
             (old_folder / f"seed-{result.seed}.json").unlink(missing_ok=True)
-            _remove_tables(old_folder, result.seed)
+            _remove_files(old_folder, result.seed)
         with suppress(OSError):  # the folder stays if the user keeps other files in it
             old_folder.rmdir()
 
 
-def _remove_tables(folder: Path, seed: int, keep: str = "") -> None:
-    for table in folder.glob(f"seed-{seed}.{'[0-9a-f]' * 12}.parquet"):
-        if table.name != keep:
-            table.unlink()
+def _copy(file: Path, folder: Path, seed: int) -> str:
+    # Named by content, so the old JSON keeps its own files until the new one replaces it.
+    content = file.read_bytes()
+    name = f"seed-{seed}.{hashlib.sha256(content).hexdigest()[:12]}{file.suffix}"
+    write_atomically(folder / name, content)
+    return name
+
+
+def _remove_files(folder: Path, seed: int, keep: Set[str] = frozenset()) -> None:
+    for file in folder.glob(f"seed-{seed}.{'[0-9a-f]' * 12}.*"):
+        if file.suffix in (".parquet", ".png") and file.name not in keep:
+            file.unlink()
 
 
 def read_all(out: Path) -> tuple[list[Result], list[str]]:

@@ -3,7 +3,7 @@
 import os
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,35 +14,28 @@ from numpy.typing import NDArray
 
 from oodbench.batch import Batch, Outputs, TrainingSet
 from oodbench.components import Scorer
-from oodbench.encoding import Data
 from oodbench.errors import InputError
-from oodbench.model import Model
+from oodbench.toolkit import checkpoints
 
 RECORDED_VERSIONS = ("oodbench", "torch", "numpy", "scipy", "scikit-learn")
 
 
 def score(
-    scorer: Scorer, data: Data, encoded: Path, model: Callable[[], Model], folder: Path
+    scorer: Scorer, train: TrainingSet, tested: Mapping[str, Outputs], folder: Path
 ) -> dict[str, Any]:
-    def outputs(role: str) -> Outputs:
-        files = encoded.glob(f"{role}.*.npy")
-        arrays = {file.name.split(".")[1]: np.load(file, mmap_mode="r") for file in files}
-        return Outputs(arrays, data.samples(role).inputs, model, set(scorer.needs), data.device)
-
-    def labelled(role: str) -> TrainingSet:
-        return TrainingSet(outputs(role), data.samples(role).labels)
-
-    train = labelled("train")
-    train.validation = labelled("validation")
+    """Write `NAME.npy` for each of `tested`."""
     start = time.perf_counter()
     scorer.fit(train)
     fitted = time.perf_counter()
-    for role in ("calibration", "test"):
-        batches = outputs(role).batches(scorer.samples_per_batch)
+    for name, outputs in tested.items():
+        batches = outputs.batches(scorer.samples_per_batch)
         scores = np.concatenate([_checked(scorer.score(batch), batch) for batch in batches])
-        np.save(folder / f"{role}.npy", scores)
-    timings = {"fit": fitted - start, "score": time.perf_counter() - fitted}
-    return {"timings": timings, "environment": _environment(data.device)}
+        np.save(folder / f"{name}.npy", scores)
+    timings = {
+        "fit": fitted - start + checkpoints.seconds_before(),
+        "score": time.perf_counter() - fitted,
+    }
+    return {"timings": timings, "environment": _environment(tested["test"].device)}
 
 
 def _checked(returned: object, batch: Batch) -> NDArray[np.float64]:

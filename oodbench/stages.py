@@ -2,74 +2,31 @@
 
     Load -> SplitUnits -> Train -> Encode -> Score -> Evaluate
 
-A stage is a small picklable description. It reads its inputs from the cache and writes its
-output there, so any process that shares the cache folder can run it.
+Between Encode and Score stand an Alter for each shift, and a FitPart for each part of a scorer.
 """
 
-from abc import ABC, abstractmethod
+import shutil
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING
 
-from oodbench.cache import Cache, Entry
+import numpy as np
+
+from oodbench.cache import Entry
 from oodbench.choice import Choice
-from oodbench.components import Calibrator, Component, Dataset, Encoder, Scorer
-from oodbench.fingerprint import Code, code_of, digest
+from oodbench.components import Calibrator, Dataset, Encoder, Part, Scorer, Shift
+from oodbench.fingerprint import digest
 from oodbench.isolation import isolated
-from oodbench.units import ROLES, UNKNOWN, Split, Units
+from oodbench.stage import Facts, Stage
+from oodbench.units import POOL, ROLES, UNKNOWN, Split, Units
 
 if TYPE_CHECKING:
-    from oodbench.encoding import Data
+    from oodbench.fitting import Encoded, Fitting
 
-Facts = Mapping[str, Any]
-
-
-@cache
-def harness_code() -> Code:
-    return code_of(Stage)
-
-
-@dataclass(frozen=True, eq=False)
-class Stage(ABC):
-    kind: ClassVar[str]
-    key: str = field(init=False)
-    component: Choice[Component]
-
-    @property
-    @abstractmethod
-    def inputs(self) -> tuple["Stage", ...]:
-        """Every stage whose output `compute` reads, in the order that it takes them."""
-
-    @abstractmethod
-    def identity(self) -> object:
-        """All that decides the output."""
-
-    @abstractmethod
-    def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
-        """Write the output to `folder`, and return a few facts about it."""
-
-    def __post_init__(self) -> None:
-        # Fixed when the stage is planned, so that every process that runs it agrees on the key.
-        key = f"{self.kind}/{digest(self.identity(), harness_code().key)[:32]}"
-        object.__setattr__(self, "key", key)
-
-    def run(self, cache: Cache) -> Entry:
-        """This stage's output, after making whatever is missing from the cache."""
-        if entry := cache.get(self.key):
-            return entry
-        inputs = [stage.run(cache) for stage in self.inputs]
-
-        def compute(folder: Path) -> Facts:
-            try:
-                return self.compute(folder, *inputs)
-            finally:  # even after a failure, since what was imported stays imported
-                for code in (self.component.code, harness_code()):
-                    code.check_unchanged()
-
-        return cache.make(self.key, compute)
+SCORED_ROLES = ("calibration", "test")
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,16 +72,17 @@ class SplitUnits(Stage):
         split.check(units)
         split.save(folder)
         labels = split.labels(units)
-        groups = Counter(units.groups[i] for i in split.test if labels[i] == UNKNOWN)
-        unknown = groups.total()
-        counts = {role: len(split.role(role)) for role in ROLES}
         sample_counts = zip(units.groups, split.sample_counts(units), strict=True)
-        roles = [sorted(split.role(role).tolist()) for role in ROLES]
+        roles = [sorted(split.role(r).tolist()) for r in (*ROLES, POOL) if len(split.role(r))]
         return {
             "digest": digest(list(split.classes), split.window, roles),
+            "training": split.training_digest(units),
             "classes": list(split.classes),
-            "units": counts | {"test": counts["test"] - unknown, "unknown": unknown},
-            "groups": dict(sorted(groups.items())),
+            "window": split.window,
+            "units": {role: len(split.role(role)) for role in ("train", "validation")},
+            "unknown": sorted({units.groups[i] for i in split.test if labels[i] == UNKNOWN}),
+            "pooled": sorted({units.groups[i] for i in split.role(POOL)}),
+            "families": dict(split.families),
             "too_short": dict(Counter(group for group, count in sample_counts if not count)),
         }
 
@@ -134,6 +92,7 @@ class Train(Stage):
     kind = "train"
     component: Choice[Encoder]
     split: SplitUnits
+    training: str  # stands in for the key of `split`, so that other test data retrains nothing
     device: str
 
     @property
@@ -141,19 +100,14 @@ class Train(Stage):
         return self.split.load, self.split
 
     def identity(self) -> object:
-        return self.split.key, self.component.key(), self.device
+        return self.training, self.split.seed, self.component.key(), self.device
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         from oodbench import encoding
 
+        data = encoding.Data.open(inputs[0].folder, inputs[1].folder, self.device)
         with isolated(self.split.seed, self.kind):
-            encoder = self.component.create()
-            return {"report": encoding.train(encoder, self.data(inputs), folder)}
-
-    def data(self, inputs: tuple[Entry, ...]) -> "Data":
-        from oodbench.encoding import Data
-
-        return Data(Units.open(inputs[0].folder), Split.open(inputs[1].folder), self.device)
+            return {"report": encoding.train(self.component.create(), data, folder)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,26 +117,76 @@ class Encode(Stage):
     train: Train
 
     @property
+    def seed(self) -> int:
+        return self.train.split.seed
+
+    @property
     def inputs(self) -> tuple[Stage, ...]:
         return *self.train.inputs, self.train
 
     def identity(self) -> object:
-        return self.train.key
+        return self.train.key, self.train.split.key
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         from oodbench import encoding
 
-        with isolated(self.train.split.seed, self.kind):
-            encoder, data = self.component.create(), self.train.data(inputs)
-            model = encoding.restore(encoder, data, inputs[2].folder)
-            encoding.write_outputs(model, encoder.provides, data, folder)
+        with isolated(self.seed, self.kind):
+            clean, provides = self.open(inputs, folder), self.component.cls.provides
+            roles = [role for role in (*ROLES, POOL) if len(clean.data.split.role(role))]
+            encoding.write_outputs(clean.model(), provides, clean.data, roles, folder)
         return {}
+
+    def open(self, inputs: Sequence[Entry], outputs: Path) -> "Encoded":
+        """From the entries of this stage's inputs. Each call of `model` gives a new copy."""
+        from oodbench.encoding import Data, restore
+        from oodbench.fitting import Encoded
+
+        load, split, train = inputs[:3]
+        data = Data.open(load.folder, split.folder, self.train.device)
+        return Encoded(data, outputs, partial(restore, self.component.create(), data, train.folder))
+
+    def fitting(self, inputs: Sequence[Entry], folder: Path) -> "Fitting":
+        """From the entries of this stage's inputs, followed by its own."""
+        from oodbench.fitting import Fitting
+
+        clean = self.open(inputs, inputs[3].folder)
+        return Fitting(
+            replace(clean, model=cache(clean.model)),
+            folder,
+            lambda part: FitPart(Choice.of(part), self).run(inputs[3].cache),
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Score(Stage):
-    kind = "score"
-    component: Choice[Scorer]
+class Alter(Stage):
+    kind = "shift"
+    component: Choice[Shift]
+    encode: Encode
+    role: str  # "test", or "validation" for the training pool
+
+    @property
+    def inputs(self) -> tuple[Stage, ...]:
+        return *self.encode.inputs, self.encode
+
+    def identity(self) -> object:
+        other_share = "pool" if self.role == "test" else "test"
+        return self.encode.key, self.component.key(ignoring={other_share}), self.role
+
+    def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
+        from oodbench.shifting import alter
+
+        clean, provides = (
+            self.encode.open(inputs, inputs[3].folder),
+            self.encode.component.cls.provides,
+        )
+        with isolated(self.encode.seed, self.kind, self.component.cls.name, self.role):
+            return alter(self.component.create(), self.role, clean, provides, folder)
+
+
+@dataclass(frozen=True, eq=False)
+class FitPart(Stage):
+    kind = "part"
+    component: Choice[Part]
     encode: Encode
 
     @property
@@ -190,16 +194,58 @@ class Score(Stage):
         return *self.encode.inputs, self.encode
 
     def identity(self) -> object:
-        return self.encode.key, self.component.key()
+        return self.encode.train.key, self.component.key()
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
-        from oodbench import encoding, scoring
+        fitting = self.encode.fitting(inputs, folder)
+        with isolated(self.encode.seed, self.kind):
+            fitting.train(self.component.create())
+        return fitting.facts()
 
-        train = self.encode.train
-        data = train.data(inputs)
-        model = cache(partial(encoding.restore, train.component.create(), data, inputs[2].folder))
-        with isolated(train.split.seed, self.kind):
-            return scoring.score(self.component.create(), data, inputs[3].folder, model, folder)
+
+@dataclass(frozen=True, eq=False)
+class Score(Stage):
+    kind = "score"
+    component: Choice[Scorer]
+    encode: Encode
+    task: str
+    tested: Mapping[str, Alter]  # by the shift's name in the suite
+    pooled: Mapping[str, Alter]
+    trained_on: Sequence[str]  # the kinds of outlier that the scorer is handed
+
+    @property
+    def inputs(self) -> tuple[Stage, ...]:
+        return *self.encode.inputs, self.encode, *self.tested.values(), *self.pooled.values()
+
+    def identity(self) -> object:
+        shifts = [[name, s.key] for name, s in (*self.tested.items(), *self.pooled.items())]
+        return self.encode.key, self.component.key(), self.task, shifts, list(self.trained_on)
+
+    def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
+        from oodbench import scoring
+        from oodbench.fitting import Pool
+
+        fitting, needs = self.encode.fitting(inputs, folder), self.component.cls.needs
+        clean, (shifted, pooled) = fitting.clean, self.shifts(inputs)
+        if self.trained_on:
+            pool = {name: clean.altered(entry.folder) for name, entry in pooled.items()}
+            fitting.outlier_pool = Pool.of(clean, pool, self.task, self.trained_on, needs)
+        tested = {role: clean.outputs(role, needs) for role in SCORED_ROLES}
+        for number, entry in enumerate(shifted.values()):
+            tested[f"shift-{number}"] = clean.altered(entry.folder).outputs("test", needs)
+        with isolated(self.encode.seed, self.kind):
+            facts = scoring.score(
+                self.component.create(), fitting.training_set(needs), tested, folder
+            )
+        # A part's time counts in full for each row that uses it, whichever of them came first.
+        facts["timings"]["fit"] += sum(fitting.part_seconds.values()) - fitting.waited
+        return facts | fitting.facts()
+
+    def shifts(self, inputs: Sequence[Entry]) -> tuple[dict[str, Entry], ...]:
+        """The entries of the tested and of the pooled shifts, leaving out the empty ones."""
+        entries = iter(inputs[4:])
+        found = [dict(zip(names, entries, strict=False)) for names in (self.tested, self.pooled)]
+        return tuple({n: e for n, e in each.items() if e.facts["kept"]} for each in found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,31 +253,47 @@ class Evaluate(Stage):
     kind = "evaluate"
     component: Choice[Calibrator]
     score: Score
+    averages: Mapping[str, Sequence[str]]
 
     @property
     def inputs(self) -> tuple[Stage, ...]:
         return *self.score.inputs, self.score
 
     def identity(self) -> object:
-        return self.score.key, self.component.key()
+        return self.score.key, self.component.key(), self.averages
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
-        from oodbench import evaluation
+        from oodbench.evaluation import Scored, evaluate
 
-        load, split, train, encode, score = inputs
-        with isolated(self.score.encode.train.split.seed, self.kind):
-            facts = evaluation.evaluate(
-                self.component.create(),
-                Units.open(load.folder),
-                Split.open(split.folder),
-                encode.folder,
-                score.folder,
-                folder,
+        load, split, train, encode, *shifts, score = inputs
+        clean = Units.open(load.folder), Split.open(split.folder)
+        pieces = [
+            Scored(*clean, role, encode.folder, np.load(score.folder / f"{role}.npy"))
+            for role in SCORED_ROLES
+        ]
+        for number, (name, entry) in enumerate(self.score.shifts(inputs)[0].items()):
+            altered = Units.open(entry.folder), Split.open(entry.folder)
+            scores = np.load(score.folder / f"shift-{number}.npy")
+            pieces.append(Scored(*altered, "test", entry.folder, scores, name))
+        with isolated(self.score.encode.seed, self.kind):
+            facts = evaluate(
+                self.component.create(), self.score.task, pieces, self.averages, folder
             )
+        for file in score.facts["pictures"].values():
+            shutil.copy(score.folder / file, folder)
         seconds = {"train": train.facts["seconds"], "encode": encode.facts["seconds"]}
+        if shifts:
+            seconds["shift"] = sum(entry.facts["seconds"] for entry in shifts)
         return {
             **facts,
+            "units": split.facts["units"] | facts["units"],
+            "shifts": {
+                name: {count: entry.facts[count] for count in ("tried", "kept")}
+                for name, entry in zip(self.score.tested, shifts, strict=False)
+            },
             "encoder_report": train.facts["report"],
+            "scorer_report": score.facts["figures"],
+            "pictures": score.facts["pictures"],
             "environment": score.facts["environment"],
             "timings": seconds | score.facts["timings"],
         }

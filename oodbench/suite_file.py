@@ -12,7 +12,8 @@ from oodbench.folders import shipped_suites
 
 COMPONENTS = ("dataset", "encoder", "calibrator")
 PLAIN_KEYS = ("name", "version", "task", "seeds")
-KEYS = (*PLAIN_KEYS, *COMPONENTS, "scorers", "plugins", "extends")
+LISTS = ("scorers", "shifts")
+KEYS = (*PLAIN_KEYS, *COMPONENTS, *LISTS, "plugins", "extends")
 MAX_BYTES = 250_000
 MAX_VALUES = 50_000
 MAX_EXTENDS = 32
@@ -56,7 +57,7 @@ class Draft:
         file = _locate(str(suite), Path())
         self.plain = Section(Source(str(file), file.parent))
         self.components: dict[str, Section] = {}
-        self.scorers: list[Section] = []
+        self.lists: dict[str, list[Section]] = {key: [] for key in LISTS}
         self.plugins: list[Path] = []
         self._read(file, ())
         if "name" not in self.plain.values:
@@ -65,21 +66,21 @@ class Draft:
     def set(self, key: str, value: Any, source: Source) -> None:
         """Override one value by its dotted key, such as `encoder.dim` or `scorers.scope.k`."""
         top, _, rest = key.partition(".")
-        if top == "scorers" and rest:
+        if top in LISTS and rest:
             row, _, parameter = rest.rpartition(".")
-            rows = {section.row: section for section in self.scorers}
+            rows = {section.row: section for section in self.lists[top]}
             if not row:
-                raise source.error(key, "write scorers.ROW.PARAMETER=VALUE")
+                raise source.error(key, f"write {top}.ROW.PARAMETER=VALUE")
             if row not in rows:
                 raise source.error(key, InputError.unknown("row", row, rows))
             rows[row].update({parameter: value}, source)
         else:
             self._apply(top, {rest: value} if rest else value, source)
 
-    def add(self, scorer: Any, source: Source) -> Section:
+    def add(self, key: str, component: Any, source: Source) -> Section:
         section = Section(source)
-        section.update(_mapping(scorer, "scorers", source), source)
-        self.scorers.append(section)
+        section.update(_mapping(component, key, source), source)
+        self.lists[key].append(section)
         return section
 
     def _read(self, file: Path, children: tuple[Path, ...]) -> None:
@@ -125,9 +126,9 @@ class Draft:
         elif key == "plugins":
             self.plugins += [source.folder / Path(str(file)).expanduser() for file in value]
         else:
-            self.scorers = []
-            for scorer in value:
-                self.add(scorer, source)
+            self.lists[key] = []
+            for component in value:
+                self.add(key, component, source)
 
 
 def parse_yaml(text: str | bytes, label: str) -> Any:

@@ -4,7 +4,8 @@ import json
 from collections import Counter
 from dataclasses import dataclass
 
-from oodbench.report import Report, Row
+from oodbench.kinds import ERRORS, SEEN, UNSEEN
+from oodbench.report import Report, Row, Summary
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,18 @@ RANKING = {
 }
 VERDICTS = {"False alarms": "false_alarm_rate", "Detected": "detection_rate"}
 ACCEPTED = {"Accuracy, accepted": "accuracy_accepted", "Macro-F1, accepted": "macro_f1_accepted"}
+BINARY = {
+    "Balanced accuracy": "balanced_accuracy",
+    "Precision": "precision",
+    "Recall": "recall",
+    "F1": "f1",
+}
+CONFUSION = {
+    "True positives": "true_positives",
+    "False negatives": "false_negatives",
+    "False positives": "false_positives",
+    "True negatives": "true_negatives",
+}
 TIMES = {
     "Median (s)": "time_to_rejection_median",
     "Mean (s)": "time_to_rejection_mean",
@@ -43,9 +56,12 @@ def alphas(report: Report) -> list[str]:
 
 def units_line(report: Report) -> str:
     first = report.rows[0].results[0]
-    counts = "{train} train, {validation} validation, {calibration} calibration, {test} known test"
-    units = counts.format(**first.units)
-    return f"Protocol {first.protocol.id}: {units} and {first.units['unknown']} unknown units."
+    counts = "{train} train, {validation} validation, {calibration} calibration, "
+    if first.protocol.task == "oms":
+        counts += f"{{test}} in-scope and {{unknown}} out-of-scope test units, at seed {first.seed}"
+    else:
+        counts += "{test} known test and {unknown} unknown units"
+    return f"Protocol {first.protocol.id}: {counts.format(**first.units)}."
 
 
 def accuracy_line(report: Report) -> str:
@@ -63,7 +79,72 @@ def overview(report: Report) -> Table:
 def ranking(report: Report) -> Table:
     table = _table("Ranking", _labelled(report), RANKING)
     table.insert_column(1, "Seeds", [str(len(row.seeds)) for row in report.rows])
+    if any(row.results[0].trained_on for row in report.rows):
+        table.insert_column(2, "Trained on", [_trained_on(row) for row in report.rows])
     return table
+
+
+def by_family(report: Report, metric: str, title: str) -> list[Table]:
+    """A metric on seen and unseen kinds, on the model's errors, and on each family."""
+    present = {name for row in report.rows for name in row.results[0].averages}
+    present |= {ERRORS} if report.rows[0].results[0].protocol.task == "oms" else set()
+    names = [name for name in (SEEN, UNSEEN, ERRORS) if name in present]
+    columns = {name: f"{metric}/{name}" for name in (*names, *sorted(present - {*names}))}
+    return [_table(title, _labelled(report), columns)] if columns else []
+
+
+def exposure_lines(report: Report) -> list[str]:
+    """Which rows trained on outliers, and what "seen" and "unseen" mean for each."""
+    alike: dict[str, list[str]] = {}
+    exposed = [label for label, row in _labelled(report) if row.results[0].trained_on]
+    for label, row in _labelled(report):
+        if unseen := row.results[0].averages.get(UNSEEN):
+            alike.setdefault(", ".join(unseen), []).append(label)
+    lines = [f"Trained on outliers: {', '.join(exposed)}."] if exposed else []
+    for kinds, labels in alike.items():
+        whose = f" for {', '.join(labels)}" if len(alike) > 1 else ""
+        lines.append(f"Unseen kinds{whose}: {kinds}.")
+    if alike and len(exposed) < len(report.rows):
+        lines.append("Rows that train on no outliers are divided as the suite's pool divides them.")
+    return lines
+
+
+def details(report: Report) -> list[Table]:
+    """Each kind apart, each shift's success, and the figures that scorers recorded."""
+    rows, tables = _labelled(report), []
+    if report.rows[0].results[0].averages:
+        for name in ("AUROC", "FPR95"):
+            columns = {kind: f"{RANKING[name]}/{kind}" for kind in _kinds(report)}
+            tables.append(_table(f"{name}, by kind", rows, columns))
+    fullest = max(report.rows, key=lambda row: len(row.seeds)).results
+    if shifts := fullest[0].shifts:
+        cells = []
+        for name in shifts:
+            counts = [result.shifts[name] for result in fullest]
+            tried = Summary.of([count.tried for count in counts])
+            fooled = Summary.of([c.kept / c.tried if c.tried else None for c in counts])
+            cells.append([name, _text(tried, 0), _text(fooled, 3)])
+        tables.append(Table("Shifts", ["Shift", "Units altered", "Success rate"], cells))
+    recorded = [
+        [label, name, _text(Summary.of([r.scorer_report.get(name) for r in row.results]), 3)]
+        for label, row in rows
+        for name in row.results[0].scorer_report
+    ]
+    if recorded:
+        tables.append(Table("Recorded while fitting", ["Method", "Figure", "Value"], recorded))
+    return tables
+
+
+def _kinds(report: Report) -> dict[str, int]:
+    """The units of each kind, in the first result that has any."""
+    results = [result for row in report.rows for result in row.results]
+    return dict(sorted({k: n for r in reversed(results) for k, n in r.groups.items()}.items()))
+
+
+def _trained_on(row: Row) -> str:
+    first = row.results[0]
+    chosen = first.settings["scorer"].get("trains_on") or ["the whole pool"]
+    return ", ".join(chosen) if first.trained_on else "no outliers"
 
 
 def at_alpha(report: Report, alpha: str) -> list[Table]:
@@ -75,11 +156,17 @@ def at_alpha(report: Report, alpha: str) -> list[Table]:
         return {name: f"{metric}@{alpha}" for name, metric in metrics.items()}
 
     def by_group(metric: str) -> dict[str, str]:
-        return {f"{g} ({units})": f"{metric}@{alpha}/{g}" for g, units in first.groups.items()}
+        return {f"{g} ({units})": f"{metric}@{alpha}/{g}" for g, units in _kinds(report).items()}
 
     verdicts = _table("Verdicts", rows, overall(VERDICTS | ACCEPTED))
     verdicts.insert_column(2, "95% Wilson interval", [_interval(row, alpha) for _, row in rows])
     tables = [verdicts, _table("Detected, by group (units)", rows, by_group("detection_rate"), 2)]
+    if first.averages or first.protocol.task == "oms":
+        tables += [
+            _table("As a binary classifier", rows, overall(BINARY)),
+            _table("Confusion matrix", rows, overall(CONFUSION), 0),
+            *by_family(report, f"balanced_accuracy@{alpha}", "Balanced accuracy, by family"),
+        ]
     if f"time_to_rejection_median@{alpha}" in first.metrics:
         medians = by_group("time_to_rejection_median")
         tables += [
@@ -102,14 +189,18 @@ def _interval(row: Row, alpha: str) -> str:
 
 
 def _cell(row: Row, metric: str, digits: int = 3) -> str:
-    summary = row.metrics.get(metric)
+    return _text(row.metrics.get(metric), digits)
+
+
+def _text(summary: Summary | None, digits: int) -> str:
     if summary is None or summary.mean is None:
         return MISSING
     cell = f"{summary.mean:.{digits}f}"
     if summary.std is not None:
         cell += f" ± {summary.std:.{digits}f}"
     if undefined := summary.per_seed.count(None):
-        cell += f" ({len(row.seeds) - undefined} of {len(row.seeds)} seeds)"
+        seeds = len(summary.per_seed)
+        cell += f" ({seeds - undefined} of {seeds} seeds)"
     return cell
 
 

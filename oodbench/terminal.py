@@ -21,16 +21,24 @@ def _console() -> Console:
 
 def show_report(report: Report, out: Path) -> None:
     console = _console()
-    overview = tables.overview(report)
-    columns = [Column(name, overflow="fold") for name in overview.header]
-    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for row in overview.rows:
-        table.add_row(*row)
-    console.print(overview.title, style="bold")
-    console.print(table)
+    for shown in (
+        tables.overview(report),
+        *tables.by_family(report, "auroc", "AUROC, as the mean over kinds"),
+    ):
+        columns = [Column(name, overflow="fold") for name in shown.header]
+        table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        for row in shown.rows:
+            table.add_row(*row)
+        console.print(shown.title, style="bold")
+        console.print(table)
     seeds = ", ".join(map(str, report.rows[0].seeds))
     closing = f"Seeds: {seeds}. Every alpha, group and metric: {out / PAGE}"
-    for line in [tables.units_line(report), tables.accuracy_line(report), *report.notes, closing]:
+    lines = [
+        tables.units_line(report),
+        tables.accuracy_line(report),
+        *tables.exposure_lines(report),
+    ]
+    for line in [*lines, *report.notes, closing]:
         console.print(line, soft_wrap=True)
 
 

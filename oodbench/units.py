@@ -3,8 +3,8 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +16,7 @@ from oodbench.errors import InputError
 
 Indices = NDArray[np.int64]
 ROLES = ("train", "validation", "calibration", "test")
+POOL = "pool"  # an optional fifth role
 UNKNOWN = -1
 
 
@@ -57,6 +58,8 @@ class Units:
             raise InputError("ids, groups and lengths must each have one entry a unit")
         if not all(isinstance(text, str) for text in (*self.ids, *self.groups)):
             raise InputError("ids and groups must be text")
+        if "" in self.groups:
+            raise InputError("each unit's group needs a name")
         if self.bounds[-1] != len(self.rows):
             raise InputError(f"the units own {self.bounds[-1]} rows, but {len(self.rows)} came")
         if repeated := [name for name, count in Counter(self.ids).items() if count > 1]:
@@ -97,6 +100,9 @@ class Split:
     validation: Indices
     calibration: Indices
     test: Indices
+    # Unknown units for the scorers that train on outliers. They are never tested.
+    pool: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    families: Mapping[str, str] = field(default_factory=dict)  # unknown group: "near", say
     window: int | None = None
     centre: ArrayLike = 0.0
     scale: ArrayLike = 1.0
@@ -116,13 +122,13 @@ class Split:
     def without_short_units(self, units: Units) -> Self:
         """A unit shorter than a window has no sample, and so can get no verdict."""
         scorable = self.sample_counts(units) > 0
-        kept: dict[str, Any] = {name: self.role(name)[scorable[self.role(name)]] for name in ROLES}
+        kept: dict[str, Any] = {n: self.role(n)[scorable[self.role(n)]] for n in (*ROLES, POOL)}
         return replace(self, **kept)
 
     def check(self, units: Units) -> None:
         if units.lengths is not None and self.window is None:
             raise InputError("a data set of runs needs a window")
-        used = np.concatenate([self.role(name) for name in ROLES])
+        used = np.concatenate([self.role(name) for name in (*ROLES, POOL)])
         if (used < 0).any() or len(np.unique(used)) < len(used):
             raise InputError("the split must list each unit at most once, by its position")
         labels = self.labels(units)
@@ -133,17 +139,33 @@ class Split:
                 raise InputError(f"no known unit{long_enough} is left for {name}")
             if name != "test" and not known.all():
                 raise InputError(f"the split puts a unit of an unknown class in {name}")
-            if name == "test" and known.all():
-                raise InputError(f"no unknown unit{long_enough} is left to test on")
+        if (labels[self.role(POOL)] != UNKNOWN).any():
+            raise InputError("the split puts a unit of a known class in the pool of outliers")
         if absent := set(range(len(self.classes))) - set(labels[self.train].tolist()):
             name = self.classes[min(absent)]
             raise InputError(f"no unit{long_enough} of class {name!r} is left for train")
 
+    def training_digest(self, units: Units) -> str:
+        """Names all that an encoder's `fit` can see, so suites that agree on it share a model."""
+        scaling = [np.asarray(value).tolist() for value in (self.centre, self.scale)]
+        layout = [units.rows.dtype.name, units.rows.shape[1:], len(self.classes), self.window]
+        content = hashlib.sha256(json.dumps([layout, scaling]).encode())
+        rows, labels = np.asarray(units.rows), self.labels(units)
+        for members in (self.role("train"), self.role("validation")):
+            starts, stops = units.bounds[members], units.bounds[members + 1]
+            content.update(
+                json.dumps([labels[members].tolist(), (stops - starts).tolist()]).encode()
+            )
+            for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
+                content.update(rows[start:stop].tobytes())
+        return content.hexdigest()
+
     def save(self, folder: Path) -> None:
         described = {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+        described["families"] = dict(self.families)
         (folder / "split.json").write_text(json.dumps(described))
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         described = json.loads((folder / "split.json").read_bytes())
-        return cls(**described | {name: np.array(described[name]) for name in ROLES})
+        return cls(**described | {n: np.array(described[n], np.int64) for n in (*ROLES, POOL)})

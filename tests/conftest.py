@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import oodbench as ob
 from oodbench.cli import main
-from support import write_plant
+from support import write_pictures, write_plant
 
 DATA_FOLDER = ob.data_folder()  # the user's own, read before `workspace` moves it
 SMALL_SUITE = """
@@ -25,10 +25,25 @@ encoder: {name: supcon-tcn, steps: 60, width: 16, dim: 8, batch_size: 64, learni
 scorers: [{name: knn, as: scope}, msp, odin, energy, mahalanobis, openmax]
 calibrator: {name: conformal, alpha: [0.01, 0.2]}
 """
+PICTURES_SUITE = """
+name: pictures
+task: oms
+dataset:
+  name: image-folder
+  path: {0}/classes
+  size: 12
+  outliers:
+    - {{name: static, path: {0}/static.npz, pool: 0.5}}
+    - {{name: grey, path: {0}/grey.npz}}
+encoder: {{name: mlp, steps: 120, dim: 16, hidden: [32], learning_rate: 0.003}}
+shifts: [{{name: noise, sigma: 2.0, pool: 1}}, brightness]
+scorers: [msp]
+calibrator: {{name: conformal, alpha: [0.1]}}
+"""
 
 
 def pytest_addoption(parser):
-    parser.addoption("--require-data", action="store_true", help="fail if NPPAD is absent")
+    parser.addoption("--require-data", action="store_true", help="fail if real data is absent")
 
 
 @pytest.fixture(scope="session")
@@ -37,6 +52,14 @@ def real_data(request):
         give_up = pytest.fail if request.config.getoption("--require-data") else pytest.skip
         give_up("NPPAD is absent; `oodbench run nppad` fetches it")
     return DATA_FOLDER
+
+
+@pytest.fixture
+def real_images(request, monkeypatch):
+    if not all((DATA_FOLDER / name).is_dir() for name in ("cifar-10-batches-py", "outliers")):
+        give_up = pytest.fail if request.config.getoption("--require-data") else pytest.skip
+        give_up("CIFAR-10 or the folder `outliers` is absent; see docs/images.md")
+    monkeypatch.setenv("OODBENCH_DATA", str(DATA_FOLDER))
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +103,19 @@ def plant_folder(plant_files):
 @pytest.fixture
 def plant(plant_folder, write):
     return write("plant.yaml", PLANT_SUITE)
+
+
+@pytest.fixture(scope="session")
+def picture_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pictures")
+    write_pictures(folder)
+    return folder
+
+
+@pytest.fixture
+def pictures(picture_files, write):
+    """An `oms` suite on a small invented image folder."""
+    return write("pictures.yaml", PICTURES_SUITE.format(picture_files.as_posix()))
 
 
 @pytest.fixture

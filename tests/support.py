@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import torch
+from PIL import Image
 
 import oodbench as ob
 from oodbench.batch import Outputs
@@ -37,6 +38,24 @@ def write_plant(folder):
             np.savetxt(file, table, "%.4f", ",", header=",".join(header), comments="")
 
 
+def invent_pictures(count, seed=0):
+    """Four classes, each with its own bright quadrant. Every tenth has the next class's."""
+    labels = np.arange(count) % 4
+    drawn = (labels + (np.arange(count) // 4 % 10 == 9)) % 4
+    quadrants = np.kron(np.eye(4).reshape(4, 2, 2), np.ones((6, 6)))[drawn]
+    noise = np.random.default_rng(seed).normal(0, 8, (count, 12, 12, 3))
+    return (100 + 40 * quadrants[..., None] + noise).astype(np.uint8), labels
+
+
+def write_pictures(folder):
+    for number, (image, label) in enumerate(zip(*invent_pictures(800), strict=True)):
+        (folder / "classes" / "abcd"[label]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / "classes" / "abcd"[label] / f"{number}.png")
+    rng = np.random.default_rng(1)
+    np.savez(folder / "static.npz", images=rng.integers(256, size=(80, 12, 12, 3), dtype=np.uint8))
+    np.savez(folder / "grey.npz", images=rng.integers(40, size=(30, 8, 8), dtype=np.uint8))
+
+
 def batch_of(inputs=None, model=None, labels=None, **tensors):
     """A batch from tensors or from a model and its inputs; with labels, a training set."""
     if model is not None:
@@ -45,7 +64,7 @@ def batch_of(inputs=None, model=None, labels=None, **tensors):
     arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
     arrays["predictions"] = np.zeros(len(next(iter(arrays.values()))))
     outputs = Outputs(arrays, lambda span: inputs[span].clone(), lambda: model, OUTPUTS, "cpu")
-    return ob.Batch(outputs, 0, len(outputs)) if labels is None else ob.TrainingSet(outputs, labels)
+    return ob.Batch(outputs) if labels is None else ob.TrainingSet(outputs, labels)
 
 
 def cached(kind):

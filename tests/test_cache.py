@@ -13,7 +13,8 @@ import torch
 import oodbench as ob
 from oodbench.cache import Cache
 from oodbench.folders import cache_folder
-from oodbench.stages import Encode, Evaluate, Load, Score, SplitUnits, Train
+from oodbench.plan import plan_seed
+from oodbench.stages import Load, SplitUnits
 from oodbench.suite import load_suite
 from support import cached, metrics_of, unit_table
 
@@ -224,8 +225,7 @@ def test_another_process_can_run_a_stage(small):
     suite, cache = load_suite(small), Cache(cache_folder())
     load = Load(suite.dataset, "")
     split = SplitUnits(suite.dataset, load, load.run(cache).facts["content"], 0)
-    score = Score(suite.scorers["msp"], Encode(suite.encoder, Train(suite.encoder, split, "cpu")))
-    stage = Evaluate(suite.calibrator, score)
+    stage = plan_seed(suite, split, split.run(cache).facts, "cpu")["msp"]
     worker = "import pickle, sys; stage, cache = pickle.load(sys.stdin.buffer); stage.run(cache)"
     subprocess.run([sys.executable, "-c", worker], input=pickle.dumps((stage, cache)), check=True)
     facts = cache.get(stage.key).facts

@@ -26,7 +26,7 @@ def test_listing(cli, scorer_file):
     plugin = scorer_file(f"__doc__ = 'My idea.'\npower: float = 2\n{SCORE}")
     listing = json.loads(cli("plugins", "--json", "--plugin", plugin).stdout)
     scorers = {found["name"]: found for found in listing["scorers"]}
-    assert set(listing) == {"datasets", "encoders", "scorers", "calibrators"}
+    assert set(listing) == {"datasets", "encoders", "scorers", "calibrators", "shifts"}
     assert set(scorers) >= {"knn", "msp", "odin", "energy", "mahalanobis", "openmax"}
     assert (scorers["mine"]["summary"], scorers["mine"]["parameters"]) == ("My idea.", {"power": 2})
     assert "conformal-margin" in cli("plugins").stdout

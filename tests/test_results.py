@@ -177,4 +177,5 @@ def test_committed_results_match_their_unit_scores_and_their_page(cli):
         levels = {
             float(a): np.inf if t.value is None else t.value for a, t in result.thresholds.items()
         }
-        assert compute_metrics(table, levels) == pytest.approx(result.metrics)
+        recomputed = compute_metrics(table, levels, result.averages)
+        assert {name: recomputed[name] for name in result.metrics} == pytest.approx(result.metrics)

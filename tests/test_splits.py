@@ -63,7 +63,6 @@ def test_standardisation_comes_from_training_units_alone(units):
             lambda s: {"train": np.append(s.train, 740), "test": s.test[:-1]},
             "unknown class in train",
         ),
-        (lambda s: {"test": s.test[:-30]}, "no unknown unit"),
         (lambda s: {"calibration": []}, "no known unit is left for calibration"),
         (lambda s: {"train": s.train[:100]}, "class 'SGTR'"),
     ],

@@ -13,22 +13,24 @@ ROWS_PER_PASS = 16_384
 
 
 def standard_split(
-    units: Units, known: Sequence[str], seed: int, window: int | None = None
+    units: Units,
+    known: Sequence[str],
+    seed: int,
+    window: int | None = None,
+    scale: float | None = None,
 ) -> Split:
     """Split the units of the known groups, and test on all others as unknowns.
 
     Train and validation take their share of each class. The rest is dealt to calibration and
     test regardless of class, which makes those two exchangeable, as conformal prediction needs.
-    Channels are standardised by the training units alone.
+    Channels are standardised by the training units alone, unless a fixed `scale` is given.
     """
     groups = np.array(units.groups)
     if absent := [name for name in known if name not in groups]:
         raise ParameterError("known", InputError.unknown("class", absent[0], set(units.groups)))
     if len(set(known)) < len(known):
         raise ParameterError("known", "should not repeat a class")
-    # Hashing gives the same draw on every platform and NumPy version, whatever the units' order.
-    draws = [hashlib.sha256(f"{seed}/{name}".encode()).digest() for name in units.ids]
-    shuffled = np.array(sorted(range(len(draws)), key=draws.__getitem__), dtype=np.int64)
+    shuffled = shuffle(units, np.arange(len(groups)), seed)
     train: list[int] = []
     validation: list[int] = []
     held_out: list[int] = []
@@ -40,10 +42,10 @@ def standard_split(
         validation += members[train_end:validation_end]
         held_out += members[validation_end:]
     # A second draw, because the first one decided who is held out, and so is not neutral here.
-    held_out.sort(key=lambda unit: hashlib.sha256(draws[unit]).digest())
+    held_out.sort(key=lambda unit: hashlib.sha256(_draw(units.ids[unit], seed)).digest())
     half = len(held_out) // 2
     unknown = np.flatnonzero(~np.isin(groups, list(known))).tolist()
-    centre, scale = channel_moments(units, _ordered(train))
+    centre, spread = (0.0, scale) if scale else channel_moments(units, _ordered(train))
     return Split(
         classes=list(known),
         train=_ordered(train),
@@ -52,8 +54,19 @@ def standard_split(
         test=_ordered(held_out[half:] + unknown),
         window=window,
         centre=centre,
-        scale=scale,
+        scale=spread,
     )
+
+
+def shuffle(units: Units, members: Indices, seed: int | str) -> Indices:
+    """These positions, in a random order that depends only on the seed and the units' ids."""
+    order = sorted(members.tolist(), key=lambda unit: _draw(units.ids[unit], seed))
+    return np.array(order, dtype=np.int64)
+
+
+def _draw(unit: str, seed: int | str) -> bytes:
+    # Hashing gives the same draw on every platform and NumPy version, whatever the units' order.
+    return hashlib.sha256(f"{seed}/{unit}".encode()).digest()
 
 
 def _ordered(members: list[int]) -> Indices:

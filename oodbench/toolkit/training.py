@@ -1,4 +1,4 @@
-"""The training loop that encoders share."""
+"""Training loops, and their pieces, that plugins share."""
 
 import math
 from collections.abc import Callable
@@ -12,6 +12,23 @@ from oodbench.samples import Samples
 from oodbench.toolkit.statistics import macro_f1, majority_vote
 
 CHECKPOINTS = 6
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor, rate: float | None = None) -> None:
+    """One step, at this learning rate if one is given."""
+    if not loss.isfinite():
+        raise FloatingPointError(f"the loss is {loss.item()}; lower the learning rate")
+    for group in optimiser.param_groups:
+        group["lr"] = group["lr"] if rate is None else rate
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+
+
+def triangular(step: int, period: float) -> float:
+    """The share of the peak learning rate: up for 15% of each period, and then down."""
+    phase = (step + 0.5) / period % 1
+    return min(phase / 0.15, (1 - phase) / 0.85)
 
 
 def train_and_select(
@@ -40,11 +57,7 @@ def train_and_select(
         trained.train()
         chosen = torch.randint(len(train), (batch_size,))
         value = loss(train.inputs(chosen.numpy()), train.labels[chosen])
-        if not value.isfinite():
-            raise FloatingPointError(f"the loss is {value} at step {step}; lower the learning rate")
-        optimiser.zero_grad()
-        value.backward()
-        optimiser.step()
+        descend(optimiser, value)
         schedule.step()
         if step % interval == 0 or step == steps:
             trained.eval()

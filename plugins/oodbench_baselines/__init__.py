@@ -1,6 +1,7 @@
 """The standard baselines, and a plain encoder for tables."""
 
 import oodbench as ob
+from oodbench_baselines.classifier import Classifier
 from oodbench_baselines.energy import Energy
 from oodbench_baselines.mahalanobis import Mahalanobis
 from oodbench_baselines.mlp import Mlp
@@ -16,4 +17,4 @@ def oodbench_encoders() -> list[type[ob.Encoder]]:
 
 @ob.hookimpl
 def oodbench_scorers() -> list[type[ob.Scorer]]:
-    return [Energy, Mahalanobis, Msp, Odin, OpenMax]
+    return [Classifier, Energy, Mahalanobis, Msp, Odin, OpenMax]

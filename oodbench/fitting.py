@@ -1,0 +1,143 @@
+"""Supplies what a `fit` asks of its training set, and keeps what it reports."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_model, save_model
+from torch import nn
+
+from oodbench.batch import Batch, Outputs, TrainingSet
+from oodbench.cache import Entry
+from oodbench.components import Part
+from oodbench.encoding import WEIGHTS, Data
+from oodbench.errors import InputError
+from oodbench.isolation import isolated
+from oodbench.kinds import ERRORS
+from oodbench.model import Model
+from oodbench.toolkit.statistics import majority_vote
+from oodbench.units import POOL
+
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Some units with the folder of their stored outputs."""
+
+    data: Data
+    folder: Path
+    model: Callable[[], Model]
+
+    def outputs(self, role: str, needs: Set[str]) -> Outputs:
+        files = self.folder.glob(f"{role}.*.npy")
+        arrays = {file.name.split(".")[1]: np.load(file, mmap_mode="r") for file in files}
+        inputs = self.data.samples(role).inputs
+        return Outputs(arrays, inputs, self.model, set(needs), self.data.device)
+
+    def altered(self, folder: Path) -> "Encoded":
+        """The shifted units that this folder holds, with the same model."""
+        return Encoded(Data.open(folder, folder, self.data.device), folder, self.model)
+
+
+@dataclass(frozen=True)
+class Pool:
+    inliers: Batch
+    outliers: Mapping[str, Batch]
+
+    @classmethod
+    def of(
+        cls,
+        clean: Encoded,
+        shifted: Mapping[str, Encoded],
+        task: str,
+        kinds: Sequence[str],
+        needs: Set[str],
+    ) -> "Pool":
+        """Validation units stand for test ones: the encoder has not learnt them by heart."""
+        outputs, samples = clean.outputs("validation", needs), clean.data.samples("validation")
+        inliers, outliers = Batch(outputs), {}
+        if task == "oms":
+            votes = majority_vote(outputs.arrays["predictions"], samples.counts)
+            errors = torch.from_numpy(np.repeat(votes != samples.unit_labels, samples.counts))
+            inliers, outliers[ERRORS] = inliers.take(~errors), inliers.take(errors)
+        if len(members := clean.data.split.role(POOL)):
+            unknown = Batch(clean.outputs(POOL, needs))
+            groups = np.array(clean.data.units.groups)[members]
+            groups = np.repeat(groups, clean.data.samples(POOL).counts)
+            outliers |= {
+                g: unknown.take(torch.from_numpy(groups == g)) for g in kinds if g in groups
+            }
+        outliers |= {name: Batch(each.outputs("test", needs)) for name, each in shifted.items()}
+        outliers = {kind: outliers[kind] for kind in kinds if len(outliers.get(kind, ()))}
+        if not (outliers and len(inliers)):
+            raise InputError(f"the training pool has no {'inlier' if outliers else 'outlier'}")
+        return cls(inliers, outliers)
+
+
+@dataclass
+class Fitting:
+    """One call of a scorer's or a part's `fit`. Pictures go to `folder`."""
+
+    clean: Encoded
+    folder: Path
+    run_part: Callable[[Part], Entry]
+    outlier_pool: Pool | None = None
+    figures: dict[str, float | None] = field(default_factory=dict)
+    pictures: dict[str, str] = field(default_factory=dict)  # name: file
+    part_seconds: dict[str, float] = field(default_factory=dict)  # when each was computed
+    waited: float = 0.0  # the seconds that this call spent on parts
+
+    def training_set(self, needs: Set[str]) -> TrainingSet:
+        train, validation = (
+            TrainingSet(self.clean.outputs(role, needs), self.clean.data.samples(role).labels)
+            for role in ("train", "validation")
+        )
+        train.validation = validation
+        train._fitting = validation._fitting = self
+        return train
+
+    def pool(self) -> Pool:
+        if self.outlier_pool is None:
+            raise InputError("only an ob.OutlierScorer may read inliers and outliers")
+        return self.outlier_pool
+
+    def record(self, name: str, value: float) -> None:
+        self.figures[str(name)] = float(value) if math.isfinite(value) else None
+
+    def attach(self, name: str, png: bytes) -> None:
+        if not png.startswith(PNG_SIGNATURE):
+            raise InputError(f"the picture {name!r} is not the bytes of a PNG file")
+        self.pictures[str(name)] = f"{hashlib.sha256(png).hexdigest()[:12]}.png"
+        (self.folder / self.pictures[str(name)]).write_bytes(png)
+
+    def fitted(self, part: Part) -> nn.Module:
+        start = time.perf_counter()
+        entry = self.run_part(part)
+        self.figures |= entry.facts["figures"]
+        for name, file in entry.facts["pictures"].items():
+            self.attach(name, (entry.folder / file).read_bytes())
+        own_seconds = entry.facts["seconds"] - entry.facts["waited"]
+        self.part_seconds |= entry.facts["part_seconds"] | {part.name: own_seconds}
+        with isolated("restore"):
+            network = self._build(part)
+        load_model(network, entry.folder / WEIGHTS)
+        self.waited += time.perf_counter() - start
+        return network.eval().requires_grad_(False)
+
+    def train(self, part: Part) -> None:
+        network = self._build(part)
+        part.fit(network, self.training_set(part.needs))
+        save_model(network, str(self.folder / WEIGHTS))
+
+    def facts(self) -> dict[str, Any]:
+        return {n: getattr(self, n) for n in ("figures", "pictures", "part_seconds", "waited")}
+
+    def _build(self, part: Part) -> nn.Module:
+        return part.build(self.training_set(part.needs)).to(self.clean.data.device)

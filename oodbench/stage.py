@@ -1,0 +1,66 @@
+"""One step of the pipeline, whose output is cached.
+
+A stage is a small picklable description. It reads its inputs from the cache and writes its
+output there, so any process that shares the cache folder can run it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+from oodbench.cache import Cache, Entry
+from oodbench.choice import Choice
+from oodbench.components import Component
+from oodbench.fingerprint import Code, code_of, digest
+
+Facts = Mapping[str, Any]
+
+
+@cache
+def harness_code() -> Code:
+    from oodbench.stages import Evaluate
+
+    return code_of(Evaluate)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage(ABC):
+    kind: ClassVar[str]
+    key: str = field(init=False)
+    component: Choice[Component]
+
+    @property
+    @abstractmethod
+    def inputs(self) -> tuple["Stage", ...]:
+        """Every stage whose output `compute` reads, in the order that it takes them."""
+
+    @abstractmethod
+    def identity(self) -> object:
+        """All that decides the output."""
+
+    @abstractmethod
+    def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
+        """Write the output to `folder`, and return a few facts about it."""
+
+    def __post_init__(self) -> None:
+        # Fixed when the stage is planned, so that every process that runs it agrees on the key.
+        key = f"{self.kind}/{digest(self.identity(), harness_code().key)[:32]}"
+        object.__setattr__(self, "key", key)
+
+    def run(self, cache: Cache) -> Entry:
+        """This stage's output, after making whatever is missing from the cache."""
+        if entry := cache.get(self.key):
+            return entry
+        inputs = [stage.run(cache) for stage in self.inputs]
+
+        def compute(folder: Path) -> Facts:
+            try:
+                return self.compute(folder, *inputs)
+            finally:  # even after a failure, since what was imported stays imported
+                for code in (self.component.code, harness_code()):
+                    code.check_unchanged()
+
+        return cache.make(self.key, compute)

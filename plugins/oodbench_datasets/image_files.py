@@ -1,0 +1,98 @@
+"""Reads images from `.npz` files and folders, as 8-bit arrays of one size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+import oodbench as ob
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Pixels = NDArray[np.uint8]
+NEEDS_VISION = {"torchvision": "oodbench[vision]"}
+
+
+def to_pixels(image: Image, size: int) -> Pixels:
+    """(3, size, size): upright, cropped to the central square, and white where transparent."""
+    from PIL import Image, ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip it
+        image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
+    elif image.mode in ("I", "F"):
+        raise ValueError("its pixels have 32 bits, so white is unknown; save it with 8 or 16")
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    square = ImageOps.fit(image.convert("RGB"), (size, size), Image.Resampling.BILINEAR)
+    return np.asarray(square).transpose(2, 0, 1)
+
+
+def stack(images: Iterable[Pixels], count: int, size: int) -> Pixels:
+    return np.fromiter(images, np.dtype((np.uint8, (3, size, size))), count)
+
+
+def image_files(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The images at any depth of a folder, and its other files. Hidden files are neither."""
+    from PIL import Image
+
+    readable = {end for end, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+    # Unlike "**/*", these patterns also look inside a subfolder that is a symbolic link.
+    found = sorted({*folder.glob("*"), *folder.glob("*/**/*")}, key=Path.as_posix)
+    files = [f for f in found if not f.is_dir() and not is_hidden(f.relative_to(folder))]
+    return (
+        [file for file in files if file.suffix.lower() in readable],
+        [file for file in files if file.suffix.lower() not in readable],
+    )
+
+
+def is_hidden(path: Path) -> bool:
+    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+
+
+def skipped_note(others: list[Path], folder: Path) -> list[str]:
+    if not others:
+        return []
+    example = others[0].relative_to(folder.parent).as_posix()
+    return [f"Files left out as not images: {len(others):,}, such as {example}."]
+
+
+def read_file(file: Path, size: int) -> Pixels:
+    from PIL import Image
+
+    try:
+        with Image.open(file) as image:
+            return to_pixels(image, size)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ob.InputError(f"{file}: cannot be read as an image: {error}") from None
+
+
+def read_npz(file: Path) -> tuple[Pixels, int | None]:
+    """The array `images` with any channels last, and the number of classes in `labels`."""
+    from numpy.lib.npyio import NpzFile
+
+    try:
+        with file.open("rb") as stream, NpzFile(stream, allow_pickle=False) as arrays:
+            if "images" not in arrays:
+                raise ob.InputError(f"{file}: has no array `images`, only {', '.join(arrays)}")
+            images = arrays["images"]
+            classes = len(np.unique(arrays["labels"])) if "labels" in arrays else None
+    except (BadZipFile, ValueError, EOFError) as error:
+        raise ob.InputError(f"{file}: cannot be read as a NumPy .npz file: {error}") from None
+    if images.dtype != np.uint8:
+        raise ob.InputError(f"{file}: `images` should be uint8, from 0 to 255, not {images.dtype}")
+    images = images[..., None] if images.ndim == 3 else images
+    channel_axes = [axis for axis in (1, 3) if images.ndim == 4 and images.shape[axis] in (1, 3, 4)]
+    if len(channel_axes) != 1 or not images.size:
+        raise ob.InputError(
+            f"{file}: `images` should hold images of at least 5 x 5 pixels, with 1, 3 or 4 "
+            f"channels first or last, but its shape is {images.shape}"
+        )
+    images = np.moveaxis(images, channel_axes[0], 3)
+    return (images[..., 0] if images.shape[3] == 1 else images), classes

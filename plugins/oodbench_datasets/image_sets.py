@@ -1,0 +1,114 @@
+"""The built-in image data sets, and a user's own folder."""
+
+from pathlib import Path
+
+import oodbench as ob
+from oodbench_datasets import image_files
+from oodbench_datasets.images import Images
+from oodbench_datasets.published import PUBLISHED
+
+
+class PublishedImages(Images):
+    def sources(self) -> list[Path]:
+        return [*PUBLISHED[self.name].sources("train", "test"), *super().sources()]
+
+    def own_images(self) -> ob.Units:
+        parts = {part: PUBLISHED[self.name].open(part) for part in ("train", "test")}
+        ids = [f"{part}/{i}" for part, images in parts.items() for i in range(len(images))]
+        groups = []
+
+        def read(name: str) -> image_files.Pixels:
+            part, _, position = name.partition("/")
+            image, label = parts[part][int(position)]
+            names = getattr(parts[part], "classes", range(10))  # SVHN's digits have no names
+            groups.append(str(names[label]).partition(" - ")[0])  # MNIST's are "0 - zero"
+            return image_files.to_pixels(image, self.size)
+
+        rows = image_files.stack(map(read, ids), len(ids), self.size)
+        return ob.Units(rows=rows, ids=ids, groups=groups)
+
+
+class Cifar10(PublishedImages):
+    """CIFAR-10: small photographs of ten kinds of animal and vehicle."""
+
+    name = "cifar10"
+    paper = PUBLISHED[name].credit
+
+
+class Cifar100(PublishedImages):
+    """CIFAR-100: small photographs in a hundred classes."""
+
+    name = "cifar100"
+    paper = PUBLISHED[name].credit
+
+
+class Mnist(PublishedImages):
+    """MNIST: handwritten digits."""
+
+    name = "mnist"
+    paper = PUBLISHED[name].credit
+
+
+class FashionMnist(PublishedImages):
+    """Fashion-MNIST: ten kinds of clothing, in grey."""
+
+    name = "fashion-mnist"
+    paper = PUBLISHED[name].credit
+
+
+class Kmnist(PublishedImages):
+    """KMNIST: ten cursive Japanese characters."""
+
+    name = "kmnist"
+    paper = PUBLISHED[name].credit
+
+
+class Svhn(PublishedImages):
+    """SVHN: digits of house numbers."""
+
+    name = "svhn"
+    paper = PUBLISHED[name].credit
+
+
+class Dtd(PublishedImages):
+    """DTD: textures in 47 classes, by the first published partition."""
+
+    name = "dtd"
+    paper = PUBLISHED[name].credit
+
+
+class ImageFolder(Images):
+    """Your images, as PATH/CLASS/..., or as PATH/train/CLASS/... and PATH/test/CLASS/..."""
+
+    name = "image-folder"
+    path: Path
+
+    def own_images(self) -> ob.Units:
+        if not self.path.is_dir():
+            raise ob.InputError(f"{self.path}: no such folder")
+        files, others = image_files.image_files(self.path)
+        places = [file.relative_to(self.path).parts for file in files]
+        tops = {place[0].lower() for place in places}
+        divided = "train" in tops and not tops.isdisjoint({"test", "val", "valid", "validation"})
+        if divided and tops != {"train", "test"}:
+            raise ob.InputError(
+                f"{self.path}: should hold only train and test, or only classes, but holds "
+                + ", ".join(sorted(tops))
+            )
+        places = [(p[0].lower(), *p[1:]) if divided else ("all", *p) for p in places]
+        if loose := [file for file, place in zip(files, places, strict=True) if len(place) < 3]:
+            raise ob.InputError(f"{loose[0]}: should be in the folder of its class")
+        if not files:
+            raise ob.InputError(f"{self.path}: holds no images")
+        spellings: dict[str, str] = {}
+        for _, name, *_ in places:
+            if spellings.setdefault(name.lower(), name) != name:
+                first = spellings[name.lower()]
+                raise ob.InputError(f"{self.path}: are {first} and {name} one class? Rename one")
+        images = (image_files.read_file(file, self.size) for file in files)
+        return ob.Units(
+            rows=image_files.stack(images, len(files), self.size),
+            ids=["/".join(place) for place in places],
+            groups=[place[1] for place in places],
+            notes=image_files.skipped_note(others, self.path),
+        )

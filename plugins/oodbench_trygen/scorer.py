@@ -1,0 +1,91 @@
+"""TRYGEN. For an image x:
+
+    class, z = encoder and wrapper(x)
+    generated = generator(class, z)
+    score = monitor(x, z, generated), the log odds that x is out of the model's scope
+
+The generator learns from in-scope training images, and the monitor from the pool.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field, PositiveInt
+
+import oodbench as ob
+from oodbench_trygen.quality import Quality, QualitySettings
+from oodbench_trygen.reconstruction import GeneratorSettings, Reconstruction
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Trygen(GeneratorSettings, QualitySettings, ob.OutlierScorer):
+    """A learned monitor over the image, its latent, and the image redrawn from that latent."""
+
+    name = "trygen"
+    paper = "Diviš, Spatz and Hrúz 2024, TRust Your GENerator"
+    needs = {"inputs", "logits", "model"}
+    needs_packages = dict.fromkeys(["timm", "torchmetrics", "torchvision"], "oodbench[vision]")
+    samples_per_batch = 256
+    inputs: set[Literal["image", "latent", "generated"]] = Field(
+        default={"image", "latent", "generated"}, min_length=1
+    )
+    input_dropout: float = Field(default=0.1, ge=0, lt=1)  # of a whole input
+    dropout: float = Field(default=0.2, ge=0, lt=1)  # before each linear layer
+    focus: float = Field(default=2.0, ge=0)  # the focal loss's gamma
+    monitor_width: PositiveInt = 16
+    monitor_steps: PositiveInt = 2000
+    monitor_batch_size: int = Field(default=128, ge=2)
+    monitor_learning_rate: float = Field(default=3e-3, gt=0)
+
+    def fit(self, train: ob.TrainingSet) -> None:
+        from oodbench.toolkit.exposure import train_on_outliers
+        from oodbench_trygen.monitor import Monitor
+
+        settings = self.generator_settings()
+        if "generated" in self.inputs:
+            measures = {name: getattr(self, name) for name in QualitySettings.__annotations__}
+            train.fitted(Quality(**settings, **measures))
+        if self.inputs != {"image"}:
+            self._reconstructor = train.fitted(Reconstruction(**settings))
+        example = next(train.batches(1))
+        latent, _ = self._describe(example)
+        self._monitor = Monitor(
+            latent.shape[1],
+            len(self.inputs - {"latent"}),
+            example.inputs.shape[1],
+            self.monitor_width,
+            self.input_dropout,
+            self.dropout,
+        ).to(latent.device)
+        train_on_outliers(
+            self._monitor,
+            self._describe,
+            train,
+            steps=self.monitor_steps,
+            batch_size=self.monitor_batch_size,
+            learning_rate=self.monitor_learning_rate,
+            focus=self.focus,
+        )
+
+    def score(self, batch: ob.Batch) -> Tensor:
+        scores: Tensor = self._monitor(*self._describe(batch))
+        return scores
+
+    def _describe(self, batch: ob.Batch) -> tuple[Tensor, Tensor]:
+        import torch
+
+        from oodbench.toolkit.exposure import confidences
+        from oodbench.toolkit.images import to_bytes
+
+        images = [batch.inputs if "image" in self.inputs else batch.inputs[:, :0]]
+        latent = batch.logits[:, :0]
+        if self.inputs != {"image"}:
+            encoded, reading = self._reconstructor.encode(batch.model, batch.inputs)
+            if "generated" in self.inputs:
+                images.append(self._reconstructor.generator(encoded, reading.predictions))
+            if "latent" in self.inputs:
+                latent = torch.cat([encoded] + [confidences(batch.logits)] * self.softmax, dim=1)
+        return latent, to_bytes(torch.cat(images, dim=1))

@@ -1,0 +1,98 @@
+"""A timm network behind its own standardisation, so that attacks work on real pixels."""
+
+from collections import defaultdict
+from contextlib import ExitStack
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+import oodbench as ob
+from oodbench.toolkit.images import channels_last, check_shape
+
+
+class Classifier(ob.Model):
+    """Its inner layers are timm's, under `net`: `net.layer1`, say."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        classes: int,
+        size: int | None = None,
+        dropout: float = 0.0,
+        pretrained: bool = False,
+    ) -> None:
+        super().__init__()
+        check_shape(shape)
+        net = _create(name, size, pretrained)
+        config = net.pretrained_cfg
+        self.size = size or (config["input_size"][-1] if config.get("fixed_input_size") else None)
+        for statistic in ("mean", "std"):
+            self.register_buffer(statistic, torch.tensor(config[statistic]).view(-1, 1, 1).float())
+        blocks = getattr(net, "feature_info", [])
+        self.main_layers = [f"net.{block['module']}" for block in blocks][-4:]
+        if dropout:
+            _add_dropout(net, dropout)
+        self.net = net
+        try:
+            self.head = nn.Linear(self._trim_kernels(shape), classes)
+        except (RuntimeError, AssertionError) as error:
+            raise ob.InputError(
+                f"{name} fails on these images; give it a `size`: {error}"
+            ) from None
+        self.to(memory_format=torch.channels_last)
+
+    def features(self, inputs: Tensor) -> Tensor:
+        if self.size:
+            inputs = nn.functional.interpolate(inputs, self.size, mode="bilinear", antialias=True)
+        # Broadcasting gives a grey image its three channels.
+        features: Tensor = self.net(channels_last((inputs - self.mean) / self.std))
+        return features
+
+    @torch.no_grad()
+    def _trim_kernels(self, shape: tuple[int, ...]) -> int:
+        """Drop the taps that only ever meet padding, and return the number of features.
+
+        Small images shrink to one pixel, where only a kernel's centre counts. The function stays
+        the same, and ResNet-18 at 32 x 32 sheds over half of its weights and of its training time.
+        """
+        met: dict[nn.Conv2d, set[tuple[int, ...]]] = defaultdict(set)
+        with ExitStack() as hooks:
+            for layer in self.net.modules():
+                if type(layer) is nn.Conv2d:
+                    hook = layer.register_forward_pre_hook(lambda m, x: met[m].add(x[0].shape[2:]))
+                    hooks.enter_context(hook)
+            width: int = self.eval().features(torch.zeros(2, *shape)).shape[1]
+        for layer, sizes in met.items():
+            row, column = centre = (layer.kernel_size[0] // 2, layer.kernel_size[1] // 2)
+            plain = (layer.padding, layer.dilation, layer.padding_mode) == (centre, (1, 1), "zeros")
+            if sizes == {(1, 1)} and plain and all(side % 2 for side in layer.kernel_size):
+                layer.weight = nn.Parameter(layer.weight[:, :, row, column, None, None].clone())
+                layer.kernel_size, layer.padding = (1, 1), (0, 0)
+        self.train()
+        return width
+
+
+def _create(name: str, size: int | None, pretrained: bool) -> Any:
+    if ":" not in name:  # "hf-hub:" and "local-dir:" name a place, not one of timm's own models
+        architecture = name.removeprefix("timm/").partition(".")[0]
+        if not timm.is_model(architecture):
+            raise ob.InputError(f"timm has no model {name!r}; timm.list_models() names them")
+        name = name.removeprefix("timm/")
+    config = None if ":" in name else timm.models.get_pretrained_cfg(name)
+    options: dict[str, Any] = (
+        {"img_size": size} if size and config and config.fixed_input_size else {}
+    )
+    return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+
+
+def _add_dropout(net: nn.Module, rate: float) -> None:
+    for parent in list(net.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, nn.ReLU):
+                setattr(parent, name, nn.Sequential(child, nn.Dropout2d(rate)))
