@@ -30,7 +30,7 @@ shifts:
   - {name: deepfool, test: 0.25, pool: 0.05}
   - {name: autoattack, steps: 10}
 scorers:
-  - {name: trygen, quality_network: resnet18.a1_in1k}
+  - {name: trygen, pixel_weight: 10, quality_network: resnet18.a1_in1k}
   - classifier
   - knn
   - msp

@@ -232,9 +232,11 @@ def test_another_process_can_run_a_stage(small):
     assert ob.run(small, seeds=[0])["msp"].results[0].timings == facts["timings"]
 
 
-@pytest.mark.parametrize("arguments", ["--help", "plugins", "leaderboard", "run plant.yaml"])
-def test_commands_with_nothing_to_compute_never_import_torch(plant, arguments):
-    ob.run(plant)
+@pytest.mark.parametrize(
+    "arguments", ["--help", "plugins", "leaderboard", "run plant.yaml", "run pictures.yaml"]
+)
+def test_commands_with_nothing_to_compute_never_import_torch(plant, pictures, arguments):
+    ob.run(pictures if "pictures" in arguments else plant)
     command = [sys.executable, "-X", "importtime", "-m", "oodbench", *arguments.split()]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert " click\n" in imports

@@ -8,17 +8,26 @@ import oodbench as ob
 from oodbench.registry import Registry
 from support import unit_table
 
-SCORE = "def score(self, batch): return -batch.logits.amax(1)"
+SCORE = "def score(self, batch): return -batch.logits.amax(1)"from support import cached
+
 DOCS = Path(__file__).parent.parent / "docs"
 
 
 def test_the_examples_in_the_docs_run_together(write):
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / "plugins.md").read_text(), re.DOTALL)
     files = [write(f"example{n}.py", block) for n, block in enumerate(blocks)]
-    text = "dataset: blobs\nencoder: linear\nscorers: [margin, centroid]\ncalibrator: largest"
+    text = "dataset: blobs\nencoder: linear\nscorers: [margin, centroid, residual]\n"
+    text += "calibrator: largest\ntask: oms\nshifts: [negative]"
     report = ob.run(write("own.yaml", text), plugins=files)
     assert not report.failures
-    assert report["centroid"].metrics["auroc"].mean > 0.9
+    assert report["centroid"].metrics["auroc/d"].mean > 0.9
+    assert report["centroid"].metrics["auroc/negative"].mean > 0.9
+    (file,) = [file for file in files if "Autoencoder" in file.read_text()]
+    for edit, parts in [(("norm(dim=1)", "norm(1, dim=1)"), 1), (("200", "100"), 2)]:
+        file.write_text(file.read_text().replace(*edit))
+        assert not ob.run("own.yaml", plugins=files).failures
+        assert len(cached("part")) == parts
+    assert len(cached("score")) == 5
     assert report["margin"].metrics["accuracy"].mean > 0.9
 
 

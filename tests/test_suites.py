@@ -96,6 +96,12 @@ def test_shipped_suites_are_valid(name):
     assert load_suite(name).name == name
 
 
+@pytest.mark.parametrize("ablation", ["inputs", "matrix", "generators"])
+def test_an_ablation_starts_from_the_main_suites_trygen(ablation):
+    main, other = load_suite("cifar10-oms"), load_suite(f"cifar10-oms-{ablation}")
+    assert other.scorers["trygen"] == main.scorers["trygen"]
+
+
 def test_extends_merges_parameters_of_the_same_component_only(write):
     text = "extends: nppad\nencoder: {dim: 8, learning_rate: 1e-4}\ncalibrator: conformal"
     suite = load_suite(write("child.yaml", text), overrides={"scorers.scope.k": 9})

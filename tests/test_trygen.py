@@ -167,11 +167,17 @@ def test_sampling_is_balanced_whatever_the_sizes():
 
 
 def test_input_dropout_removes_whole_images():
-    monitor, seen = Monitor(0, 2, 3, 4, input_dropout=0.5, dropout=0).train(), []
+    monitor, seen = Monitor({"image", "generated"}, 3, 0, 0, 4, input_dropout=0.5, dropout=0), []
     monitor.branches["images"].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
-    monitor(torch.zeros(200, 0), torch.full((200, 6, 8, 8), 255, dtype=torch.uint8))
-    shares = seen[0].reshape(400, -1).mean(1)
-    assert set(shares.tolist()) == {0, 1}
+    white = torch.full((200, 3, 8, 8), 255, dtype=torch.uint8)
+    monitor(white, white, None, None)
+    image, generated = seen[0][:, :3].flatten(1).mean(1), seen[0][:, -3:].flatten(1).mean(1)
+    assert set(zip(image.tolist(), generated.tolist(), strict=True)) == {
+        (0, 0),
+        (0, 1),
+        (1, 0),
+        (1, 1),
+    }
 
 
 def test_another_networks_figures_are_never_called_fid(monkeypatch):

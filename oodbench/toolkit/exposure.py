@@ -48,9 +48,28 @@ def focal_loss(log_odds: Tensor, targets: Tensor, focus: float) -> Tensor:
     return -((focus * log_sigmoid(-towards)).exp() * log_sigmoid(towards)).mean()
 
 
-def confidences(logits: Tensor) -> Tensor:
-    """The log probabilities, largest first: doubt looks the same whichever the classes."""
-    return logits.log_softmax(dim=1).sort(dim=1, descending=True).values
+class VectorBranch(nn.Module):
+    """Reads a long vector under heavy dropout, and the model's confidence under none.
+
+    The vector is easy to learn by heart. The sorted log probabilities are not, and they show doubt
+    in the same way for every class. `logits` may have no columns.
+    """
+
+    def __init__(self, size: int, classes: int, width: int) -> None:
+        super().__init__()
+        share = width // 2 if classes else 0
+        self.vector = nn.Sequential(
+            nn.BatchNorm1d(size), nn.Dropout(0.5), nn.Linear(size, width - share)
+        )
+        self.confidence = (
+            nn.Sequential(nn.BatchNorm1d(classes), nn.Linear(classes, share))
+            if classes
+            else nn.Identity()
+        )
+
+    def forward(self, vector: Tensor, logits: Tensor) -> Tensor:
+        ranked = logits.log_softmax(dim=1).sort(dim=1).values
+        return torch.cat([self.vector(vector), self.confidence(ranked)], dim=1).relu()
 
 
 @torch.no_grad()

@@ -23,30 +23,18 @@ class Classifier(ob.OutlierScorer):
 
     name = "classifier"
     needs = {"features", "logits"}
-    width: PositiveInt = 128
-    dropout: float = Field(default=0.2, ge=0, lt=1)
+    width: int = Field(default=256, ge=2)
     focus: float = Field(default=2.0, ge=0)  # the focal loss's gamma
-    steps: PositiveInt = 2000
+    steps: PositiveInt = 4000
     batch_size: int = Field(default=128, ge=2)
     learning_rate: float = Field(default=3e-3, gt=0)
 
     def fit(self, train: ob.TrainingSet) -> None:
-        from torch import nn
-
         from oodbench.toolkit.exposure import train_on_outliers
+        from oodbench_baselines.classifier_network import Network
 
-        (example,) = _describe(next(train.batches(1)))
-        self._network = nn.Sequential(
-            nn.BatchNorm1d(example.shape[1]),
-            nn.Dropout(self.dropout),
-            nn.Linear(example.shape[1], self.width),
-            nn.ReLU(),
-            nn.Dropout(self.dropout),
-            nn.Linear(self.width, self.width),
-            nn.ReLU(),
-            nn.Linear(self.width, 1),
-            nn.Flatten(0),
-        ).to(example.device)
+        features, logits = _describe(next(train.batches(1)))
+        self._network = Network(features.shape[1], logits.shape[1], self.width).to(logits.device)
         train_on_outliers(
             self._network,
             _describe,
@@ -62,9 +50,5 @@ class Classifier(ob.OutlierScorer):
         return scores
 
 
-def _describe(batch: ob.Batch) -> list[Tensor]:
-    import torch
-
-    from oodbench.toolkit.exposure import confidences
-
-    return [torch.cat([batch.features, batch.logits, confidences(batch.logits)], dim=1)]
+def _describe(batch: ob.Batch) -> tuple[Tensor, Tensor]:
+    return batch.features, batch.logits

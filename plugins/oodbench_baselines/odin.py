@@ -3,8 +3,8 @@
     x' = x + epsilon sign(d/dx log max softmax(f(x) / T))
     score = MSP of f(x') / T
 
-epsilon is in the units of the model's input. Where the data set standardises its channels, as the
-built-in ones do, that is training standard deviations.
+epsilon is in the units of the model's input. Where the data set standardises its channels, that is
+training standard deviations. Images run from 0 to 1.
 """
 
 from __future__ import annotations

@@ -1,60 +1,79 @@
 """The monitor, which reads the image, the latent and the generated image."""
 
+from collections.abc import Set
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d
 
+from oodbench.toolkit.exposure import VectorBranch
 from oodbench.toolkit.images import channels_last
 
 HIDDEN = 128
+# They bring the fine detail of natural images to about the scale of the pixels.
+DETAIL_GAIN, COLOUR_GAIN = 8, 32
 
 
 class Monitor(nn.Module):
-    """Takes the latent, and the images stacked by channel in 8 bits. Either may have no columns."""
+    """Gives the log odds of "out of scope". Images come in 8 bits."""
 
     def __init__(
         self,
-        latent: int,
-        images: int,
+        inputs: Set[str],
         channels: int,
+        latent: int,
+        classes: int,
         width: int,
         input_dropout: float,
         dropout: float,
     ) -> None:
         super().__init__()
-        self.images, self.input_dropout = images, input_dropout
+        self.inputs, self.input_dropout = inputs, input_dropout
         self.branches = nn.ModuleDict()
-        if images:
+        if stacked := channels * (3 * ("image" in inputs) + ("generated" in inputs)):
             # The first layer keeps the full size, since an attack shows in single pixels.
-            layers = _convolution(images * channels, width, stride=1)
+            layers = _convolution(stacked, width, stride=1)
             for before, after in pairwise([width, 2 * width, 4 * width, 4 * width]):
                 layers += _convolution(before, after, stride=2)
             self.branches["images"] = nn.Sequential(
                 *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), *_dense(4 * width, dropout)
             )
-        if latent:
-            self.branches["latent"] = nn.Sequential(
-                nn.BatchNorm1d(latent), *_dense(latent, dropout)
-            )
+        if "latent" in inputs:
+            self.branches["latent"] = VectorBranch(latent, classes, HIDDEN)
         self.head = nn.Sequential(
             *_dense(HIDDEN * len(self.branches), dropout), nn.Dropout(dropout), nn.Linear(HIDDEN, 1)
         )
 
-    def forward(self, latent: Tensor, images: Tensor) -> Tensor:
-        # Input dropout removes whole inputs. Dropping single pixels would look like noise.
-        kept = torch.ones(len(latent), self.images + 1, device=latent.device)
-        if self.training:
-            kept.bernoulli_(1 - self.input_dropout)
-        views = []
-        if "images" in self.branches:
-            apart = (images / 127.5 - 1).unflatten(1, (self.images, -1))
-            stacked = (apart * kept[:, 1:, None, None, None]).flatten(1, 2)
-            views.append(self.branches["images"](channels_last(stacked)))
-        if "latent" in self.branches:
-            views.append(self.branches["latent"](latent) * kept[:, :1])
+    def forward(self, image: Tensor, generated: Tensor, latent: Tensor, logits: Tensor) -> Tensor:
+        pictures, views = [], []
+        if "image" in self.inputs:
+            pictures.append(self._dropped(with_detail(image / 127.5 - 1)))
+        if "generated" in self.inputs:
+            pictures.append(self._dropped(generated / 127.5 - 1))
+        if pictures:
+            views.append(self.branches["images"](channels_last(torch.cat(pictures, dim=1))))
+        if "latent" in self.inputs:
+            views.append(self._dropped(self.branches["latent"](latent, logits)))
         odds: Tensor = self.head(torch.cat(views, dim=1))[:, 0]
         return odds
+
+    def _dropped(self, values: Tensor) -> Tensor:
+        """Input dropout removes a whole input. Dropping single pixels would look like noise."""
+        if not self.training:
+            return values
+        kept = values.new_empty(len(values), *[1] * (values.ndim - 1))
+        return values * kept.bernoulli_(1 - self.input_dropout)
+
+
+def with_detail(images: Tensor) -> Tensor:
+    """Adds each pixel's difference from its neighbours, and the coloured part of that.
+
+    Attacks live there. A small network is slow to find these filters for itself.
+    """
+    detail = images - avg_pool2d(images, 3, stride=1, padding=1, count_include_pad=False)
+    colour = detail - detail.mean(dim=1, keepdim=True)
+    return torch.cat([images, DETAIL_GAIN * detail, COLOUR_GAIN * colour], dim=1).clamp(-2, 2)
 
 
 def _convolution(before: int, after: int, stride: int) -> list[nn.Module]:

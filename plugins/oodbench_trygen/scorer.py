@@ -37,7 +37,7 @@ class Trygen(GeneratorSettings, QualitySettings, ob.OutlierScorer):
     focus: float = Field(default=2.0, ge=0)  # the focal loss's gamma
     monitor_width: PositiveInt = 16
     monitor_steps: PositiveInt = 2000
-    monitor_batch_size: int = Field(default=128, ge=2)
+    monitor_batch_size: int = Field(default=64, ge=2)
     monitor_learning_rate: float = Field(default=3e-3, gt=0)
 
     def fit(self, train: ob.TrainingSet) -> None:
@@ -51,11 +51,12 @@ class Trygen(GeneratorSettings, QualitySettings, ob.OutlierScorer):
         if self.inputs != {"image"}:
             self._reconstructor = train.fitted(Reconstruction(**settings))
         example = next(train.batches(1))
-        latent, _ = self._describe(example)
+        *_, latent, logits = self._describe(example)
         self._monitor = Monitor(
-            latent.shape[1],
-            len(self.inputs - {"latent"}),
+            self.inputs,
             example.inputs.shape[1],
+            latent.shape[1],
+            logits.shape[1],
             self.monitor_width,
             self.input_dropout,
             self.dropout,
@@ -74,18 +75,17 @@ class Trygen(GeneratorSettings, QualitySettings, ob.OutlierScorer):
         scores: Tensor = self._monitor(*self._describe(batch))
         return scores
 
-    def _describe(self, batch: ob.Batch) -> tuple[Tensor, Tensor]:
-        import torch
+    def _describe(self, batch: ob.Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The monitor's arguments. One that it does not read has no columns."""
+        from oodbench.toolkit.images import check_images, to_bytes
 
-        from oodbench.toolkit.exposure import confidences
-        from oodbench.toolkit.images import to_bytes
-
-        images = [batch.inputs if "image" in self.inputs else batch.inputs[:, :0]]
-        latent = batch.logits[:, :0]
+        check_images(batch.inputs)
+        image = generated = latent = logits = batch.logits[:, :0]
+        if "image" in self.inputs:
+            image = to_bytes(batch.inputs)
         if self.inputs != {"image"}:
-            encoded, reading = self._reconstructor.encode(batch.model, batch.inputs)
-            if "generated" in self.inputs:
-                images.append(self._reconstructor.generator(encoded, reading.predictions))
-            if "latent" in self.inputs:
-                latent = torch.cat([encoded] + [confidences(batch.logits)] * self.softmax, dim=1)
-        return latent, to_bytes(torch.cat(images, dim=1))
+            latent, reading = self._reconstructor.encode(batch.model, batch.inputs)
+            logits = batch.logits if self.softmax else logits
+        if "generated" in self.inputs:
+            generated = to_bytes(self._reconstructor.generator(latent, reading.predictions))
+        return image, generated, latent, logits
