@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Set
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from oodbench.errors import InputError
@@ -78,9 +79,14 @@ class Batch:
         inputs = self._outputs.inputs(self._positions)
         return self._outputs.model().trace_layers(inputs, [name])[1][0]
 
-    def take(self, chosen: Tensor) -> Batch:
+    def take(self, chosen: Tensor | ArrayLike) -> Self:
         """Some of these samples, by position or by mask. Nothing is read until it is asked for."""
-        return Batch(self._outputs, self._positions[chosen.cpu().numpy()])
+        index = chosen.cpu().numpy() if isinstance(chosen, Tensor) else np.asarray(chosen)
+        taken = copy(self)
+        for name in ("features", "logits", "predictions", "inputs"):
+            vars(taken).pop(name, None)
+        taken._positions = self._positions[index]
+        return taken
 
     def batches(self, size: int = 1024) -> Iterator[Batch]:
         """The same samples in order, for inputs and layers too large to hold at once."""
@@ -89,8 +95,8 @@ class Batch:
 
     def _stored(self, name: str) -> Tensor:
         self._require(name)
-        copy = np.asarray(self._outputs.arrays[name]).take(self._positions, axis=0)
-        return torch.from_numpy(copy).to(self._outputs.device)
+        own = np.asarray(self._outputs.arrays[name]).take(self._positions, axis=0)
+        return torch.from_numpy(own).to(self._outputs.device)
 
     def _require(self, name: str) -> None:
         if name not in self._outputs.needs:
@@ -106,6 +112,11 @@ class TrainingSet(Batch):
     def __init__(self, outputs: Outputs, labels: Tensor) -> None:
         super().__init__(outputs)
         self.labels = labels
+
+    def take(self, chosen: Tensor | ArrayLike) -> Self:
+        taken = super().take(chosen)
+        taken.labels = self.labels[torch.as_tensor(chosen, device=self.labels.device)]
+        return taken
 
     @property
     def inliers(self) -> Batch:

@@ -14,6 +14,7 @@ from uuid import uuid4
 from oodbench import imports
 from oodbench.components import Component
 from oodbench.errors import InputError
+from oodbench.toolkit.files import files_under
 
 # The source that each imported module was first seen with. If its file is edited later, this
 # process still runs the old code, and must not store what that makes under the new code's key.
@@ -41,8 +42,7 @@ def content_digest(path: Path) -> str:
 
 
 def _files(path: Path) -> Iterator[Path]:
-    # Unlike "**/*", these patterns also look inside a subfolder that is a symbolic link.
-    return filter(Path.is_file, sorted({path, *path.glob("*"), *path.glob("*/**/*")}))
+    return filter(Path.is_file, files_under(path))
 
 
 @dataclass(frozen=True)

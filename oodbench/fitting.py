@@ -4,7 +4,8 @@ import hashlib
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,10 @@ class Encoded:
         arrays = {file.name.split(".")[1]: np.load(file, mmap_mode="r") for file in files}
         inputs = self.data.samples(role).inputs
         return Outputs(arrays, inputs, self.model, set(needs), self.data.device)
+
+    def private(self) -> "Encoded":
+        """The same, with one copy of the model that nothing else holds."""
+        return replace(self, model=cache(self.model))
 
     def altered(self, folder: Path) -> "Encoded":
         """The shifted units that this folder holds, with the same model."""
@@ -85,18 +90,18 @@ class Pool:
 class Fitting:
     """One call of a scorer's or a part's `fit`. Pictures go to `folder`."""
 
-    clean: Encoded
+    clean: Encoded  # each call of its `model` gives a new copy
     folder: Path
     run_part: Callable[[Part], Entry]
     outlier_pool: Pool | None = None
     figures: dict[str, float | None] = field(default_factory=dict)
     pictures: dict[str, str] = field(default_factory=dict)  # name: file
-    part_seconds: dict[str, float] = field(default_factory=dict)  # when each was computed
+    part_seconds: dict[str, float] = field(default_factory=dict)  # by cache key
     waited: float = 0.0  # the seconds that this call spent on parts
 
-    def training_set(self, needs: Set[str]) -> TrainingSet:
+    def training_set(self, clean: Encoded, needs: Set[str]) -> TrainingSet:
         train, validation = (
-            TrainingSet(self.clean.outputs(role, needs), self.clean.data.samples(role).labels)
+            TrainingSet(clean.outputs(role, needs), clean.data.samples(role).labels)
             for role in ("train", "validation")
         )
         train.validation = validation
@@ -105,7 +110,7 @@ class Fitting:
 
     def pool(self) -> Pool:
         if self.outlier_pool is None:
-            raise InputError("only an ob.OutlierScorer may read inliers and outliers")
+            raise InputError("only an ob.OutlierScorer may read the pool, and its parts may not")
         return self.outlier_pool
 
     def record(self, name: str, value: float) -> None:
@@ -120,24 +125,46 @@ class Fitting:
     def fitted(self, part: Part) -> nn.Module:
         start = time.perf_counter()
         entry = self.run_part(part)
-        self.figures |= entry.facts["figures"]
+        for name, value in entry.facts["figures"].items():
+            while self.figures.get(name, value) != value:
+                name += ", again"  # from another part of the same class
+            self.figures[name] = value
         for name, file in entry.facts["pictures"].items():
             self.attach(name, (entry.folder / file).read_bytes())
         own_seconds = entry.facts["seconds"] - entry.facts["waited"]
-        self.part_seconds |= entry.facts["part_seconds"] | {part.name: own_seconds}
-        with isolated("restore"):
-            network = self._build(part)
-        load_model(network, entry.folder / WEIGHTS)
+        self.part_seconds |= entry.facts["part_seconds"] | {entry.folder.name: own_seconds}
+        network = self._restore(part, entry.folder)
         self.waited += time.perf_counter() - start
         return network.eval().requires_grad_(False)
 
     def train(self, part: Part) -> None:
         network = self._build(part)
-        part.fit(network, self.training_set(part.needs))
+        part.fit(network, self.training_set(self.clean.private(), part.needs))
         save_model(network, str(self.folder / WEIGHTS))
+        restored = _tensors(self._restore(part, self.folder))
+        for name, tensor in _tensors(network).items():
+            if name not in restored or not tensor.cpu().equal(restored[name].cpu()):
+                raise InputError(f"{part.name} would lose {name}; make it a parameter or a buffer")
 
     def facts(self) -> dict[str, Any]:
         return {n: getattr(self, n) for n in ("figures", "pictures", "part_seconds", "waited")}
 
     def _build(self, part: Part) -> nn.Module:
-        return part.build(self.training_set(part.needs)).to(self.clean.data.device)
+        network = part.build(self.training_set(self.clean.private(), part.needs))
+        return network.to(self.clean.data.device)
+
+    def _restore(self, part: Part, folder: Path) -> nn.Module:
+        with isolated("restore"):
+            network = self._build(part)
+        load_model(network, folder / WEIGHTS)
+        return network
+
+
+def _tensors(network: nn.Module) -> dict[str, torch.Tensor]:
+    """Those that the state dict leaves out."""
+    stored, found = network.state_dict(), dict(network.named_buffers())
+    for path, module in network.named_modules():
+        attributes = {n: v for n, v in vars(module).items() if isinstance(v, torch.Tensor)}
+        found |= {f"{path}.{name}".lstrip("."): value for name, value in attributes.items()}
+    # torch's older spectral_norm makes `weight` from `weight_orig` on each pass.
+    return {n: t for n, t in found.items() if stored.keys().isdisjoint([n, f"{n}_orig"])}

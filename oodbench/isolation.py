@@ -18,7 +18,8 @@ def isolated(*purpose: object) -> Iterator[None]:
     with ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())
         restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        restore.callback(torch.set_rng_state, torch.get_rng_state())
+        gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+        restore.enter_context(torch.random.fork_rng(gpus, device_type="cuda"))
         restore.callback(torch.set_default_dtype, torch.get_default_dtype())
         restore.enter_context(torch.inference_mode(False))  # which also turns gradients on
         random.seed(seed)

@@ -71,8 +71,9 @@ class Job:
         except PLUGIN_FAULTS as error:
             raise suite.blame("dataset", InputError(describe(error, dataset.file))) from error
         rule = digests[0]
-        if suite.shifts:  # they decide what is tested, as the split does
-            rule = digest(rule, {name: shift.settings() for name, shift in suite.shifts.items()})
+        if suite.task == "oms":  # these decide which units are positives, as the split does
+            shifts = {name: shift.settings() for name, shift in suite.shifts.items()}
+            rule = digest(rule, shifts, suite.encoder.settings())
         protocol = Protocol(task=suite.task, version=suite.version, data=content, split=rule)
         return loaded, splits, protocol
 
@@ -133,8 +134,6 @@ class Job:
             notes=loaded.facts["notes"],
             **{name: split.facts[name] for name in ("classes", "too_short")},
             pretrained=bool(self.suite.encoder.create().pretrained),
-            trained_on=list(stage.score.trained_on),
-            averages={name: list(kinds) for name, kinds in stage.averages.items()},
             **{name: value for name, value in entry.facts.items() if name != "seconds"},
         )
 

@@ -46,7 +46,7 @@ class Kinds:
         A row that trains on none gets the suite's division, so that it can be compared.
         """
         averages: dict[str, list[str]] = {}
-        for kind, family in self.families.items():
+        for kind, family in sorted(self.families.items()):
             averages.setdefault(family, []).append(kind)
         seen = set(trained_on or self.pooled)
         if set(self.pooled) - {ERRORS}:

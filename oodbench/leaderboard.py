@@ -49,6 +49,7 @@ def write_page(out: Path) -> tuple[str, list[str]]:
 
 def _section(report: Report) -> list[str]:
     blocks = [f"## {_escape(report.suite)}", tables.units_line(report)]
+    blocks.append(_escape(tables.classes_line(report)))
     blocks.append(_markdown(tables.ranking(report)))
     if notes := [*tables.exposure_lines(report), *report.notes]:
         blocks.append("\n".join(f"- {_escape(note)}" for note in notes))

@@ -78,6 +78,9 @@ def validate(schema: type[BaseModel], values: Mapping[str, Any]) -> dict[str, An
             raise ParameterError(key, "is required") from None
         problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
         problem = problem[:1].lower() + problem[1:]
+        match fault["loc"]:
+            case (_, int(entry), str(inner), *_) if inner.isidentifier():
+                problem = f"entry {entry + 1}: {inner}: {problem}"
         raise ParameterError(key, f"{problem}, got {fault['input']!r:.80}") from None
 
 

@@ -28,7 +28,7 @@ def plan_seed(suite: Suite, split: SplitUnits, facts: Facts, device: str) -> dic
             n: Alter(s, encode, "validation") for n, s in suite.shifts.items() if n in trained_on
         }
         score = Score(scorer, encode, suite.task, tested, pooled, trained_on)
-        rows[method] = Evaluate(suite.calibrator, score, kinds.averages(trained_on))
+        rows[method] = Evaluate(suite.calibrator, score, kinds)
     return rows
 
 

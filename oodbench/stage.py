@@ -14,7 +14,9 @@ from typing import Any, ClassVar
 from oodbench.cache import Cache, Entry
 from oodbench.choice import Choice
 from oodbench.components import Component
+from oodbench.errors import InputError
 from oodbench.fingerprint import Code, code_of, digest
+from oodbench.toolkit import checkpoints
 
 Facts = Mapping[str, Any]
 
@@ -60,7 +62,11 @@ class Stage(ABC):
             try:
                 return self.compute(folder, *inputs)
             finally:  # even after a failure, since what was imported stays imported
-                for code in (self.component.code, harness_code()):
-                    code.check_unchanged()
+                try:
+                    for code in (self.component.code, harness_code()):
+                        code.check_unchanged()
+                except InputError:
+                    checkpoints.discard()  # other code made them
+                    raise
 
         return cache.make(self.key, compute)

@@ -8,8 +8,8 @@ Between Encode and Score stand an Alter for each shift, and a FitPart for each p
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,7 @@ from oodbench.choice import Choice
 from oodbench.components import Calibrator, Dataset, Encoder, Part, Scorer, Shift
 from oodbench.fingerprint import digest
 from oodbench.isolation import isolated
+from oodbench.kinds import Kinds
 from oodbench.stage import Facts, Stage
 from oodbench.units import POOL, ROLES, UNKNOWN, Split, Units
 
@@ -149,9 +150,8 @@ class Encode(Stage):
         """From the entries of this stage's inputs, followed by its own."""
         from oodbench.fitting import Fitting
 
-        clean = self.open(inputs, inputs[3].folder)
         return Fitting(
-            replace(clean, model=cache(clean.model)),
+            self.open(inputs, inputs[3].folder),
             folder,
             lambda part: FitPart(Choice.of(part), self).run(inputs[3].cache),
         )
@@ -226,7 +226,7 @@ class Score(Stage):
         from oodbench.fitting import Pool
 
         fitting, needs = self.encode.fitting(inputs, folder), self.component.cls.needs
-        clean, (shifted, pooled) = fitting.clean, self.shifts(inputs)
+        clean, (shifted, pooled) = fitting.clean.private(), self.shifts(inputs)
         if self.trained_on:
             pool = {name: clean.altered(entry.folder) for name, entry in pooled.items()}
             fitting.outlier_pool = Pool.of(clean, pool, self.task, self.trained_on, needs)
@@ -235,11 +235,12 @@ class Score(Stage):
             tested[f"shift-{number}"] = clean.altered(entry.folder).outputs("test", needs)
         with isolated(self.encode.seed, self.kind):
             facts = scoring.score(
-                self.component.create(), fitting.training_set(needs), tested, folder
+                self.component.create(), fitting.training_set(clean, needs), tested, folder
             )
         # A part's time counts in full for each row that uses it, whichever of them came first.
         facts["timings"]["fit"] += sum(fitting.part_seconds.values()) - fitting.waited
-        return facts | fitting.facts()
+        handed = list(fitting.pool().outliers) if self.trained_on else []  # not the empty kinds
+        return facts | fitting.facts() | {"trained_on": handed}
 
     def shifts(self, inputs: Sequence[Entry]) -> tuple[dict[str, Entry], ...]:
         """The entries of the tested and of the pooled shifts, leaving out the empty ones."""
@@ -253,14 +254,14 @@ class Evaluate(Stage):
     kind = "evaluate"
     component: Choice[Calibrator]
     score: Score
-    averages: Mapping[str, Sequence[str]]
+    kinds: Kinds
 
     @property
     def inputs(self) -> tuple[Stage, ...]:
         return *self.score.inputs, self.score
 
     def identity(self) -> object:
-        return self.score.key, self.component.key(), self.averages
+        return self.score.key, self.component.key(), vars(self.kinds)
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         from oodbench.evaluation import Scored, evaluate
@@ -275,10 +276,9 @@ class Evaluate(Stage):
             altered = Units.open(entry.folder), Split.open(entry.folder)
             scores = np.load(score.folder / f"shift-{number}.npy")
             pieces.append(Scored(*altered, "test", entry.folder, scores, name))
+        averages = self.kinds.averages(score.facts["trained_on"])
         with isolated(self.score.encode.seed, self.kind):
-            facts = evaluate(
-                self.component.create(), self.score.task, pieces, self.averages, folder
-            )
+            facts = evaluate(self.component.create(), self.score.task, pieces, averages, folder)
         for file in score.facts["pictures"].values():
             shutil.copy(score.folder / file, folder)
         seconds = {"train": train.facts["seconds"], "encode": encode.facts["seconds"]}
@@ -290,6 +290,12 @@ class Evaluate(Stage):
             "shifts": {
                 name: {count: entry.facts[count] for count in ("tried", "kept")}
                 for name, entry in zip(self.score.tested, shifts, strict=False)
+            },
+            "trained_on": score.facts["trained_on"],
+            "averages": {
+                name: present
+                for name, kinds in averages.items()
+                if (present := [kind for kind in kinds if kind in facts["groups"]])
             },
             "encoder_report": train.facts["report"],
             "scorer_report": score.facts["figures"],

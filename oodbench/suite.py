@@ -100,7 +100,8 @@ def load_suite(
         scorers = {row: scorer for row, scorer in scorers.items() if row in wanted}
     if not scorers:
         raise draft.plain.source.error("scorers", "needs at least one scorer")
-    shifts = _rows(registry, draft, "shifts")
+    # Sorted, so that the order in which a suite lists them changes no figure.
+    shifts = dict(sorted(_rows(registry, draft, "shifts").items()))
     if shifts and header["task"] != "oms":
         raise draft.lists["shifts"][0].source.error("shifts", "need `task: oms`")
     sections = dict(draft.components)

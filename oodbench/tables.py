@@ -64,6 +64,12 @@ def units_line(report: Report) -> str:
     return f"Protocol {first.protocol.id}: {counts.format(**first.units)}."
 
 
+def classes_line(report: Report) -> str:
+    classes = report.rows[0].results[0].classes
+    more = f" and {len(classes) - 10} more" if len(classes) > 10 else ""
+    return f"Known classes: {', '.join(classes[:10])}{more}."
+
+
 def accuracy_line(report: Report) -> str:
     return f"Accuracy on known test units: {_cell(report.rows[0], 'accuracy')}."
 

@@ -35,6 +35,7 @@ def show_report(report: Report, out: Path) -> None:
     closing = f"Seeds: {seeds}. Every alpha, group and metric: {out / PAGE}"
     lines = [
         tables.units_line(report),
+        tables.classes_line(report),
         tables.accuracy_line(report),
         *tables.exposure_lines(report),
     ]

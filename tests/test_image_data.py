@@ -17,14 +17,15 @@ from oodbench_datasets.outlier_sets import OutlierSet
 
 GREY = np.random.default_rng(0).integers(256, size=(20, 32, 32), dtype=np.uint8)
 COLOUR = np.stack([GREY, 255 - GREY, GREY // 2], axis=1)
+PARTS = {"train": ~COLOUR, "test": COLOUR}
 LABELS = np.arange(20) % 2
 
 
 def write_mnist(root, folder):
     (raw := root / folder / "raw").mkdir(parents=True)
-    for part in ("train", "t10k"):
+    for part, images in {"train": ~GREY, "t10k": GREY}.items():
         (raw / f"{part}-images-idx3-ubyte").write_bytes(
-            struct.pack(">4i", 2051, 20, 32, 32) + GREY.tobytes()
+            struct.pack(">4i", 2051, 20, 32, 32) + images.tobytes()
         )
         (raw / f"{part}-labels-idx1-ubyte").write_bytes(
             struct.pack(">2i", 2049, 20) + bytes(LABELS.tolist())
@@ -33,8 +34,8 @@ def write_mnist(root, folder):
 
 def write_cifar100(root, folder):
     (root / folder).mkdir(parents=True)
-    content = {"data": COLOUR.reshape(20, -1), "fine_labels": LABELS.tolist()}
     for name in ("train", "test", "meta"):
+        content = {"data": PARTS.get(name, COLOUR).reshape(20, -1), "fine_labels": LABELS.tolist()}
         (root / folder / name).write_bytes(
             pickle.dumps(content | {"fine_label_names": ["ant", "bee"]})
         )
@@ -43,18 +44,18 @@ def write_cifar100(root, folder):
 def write_svhn(root, _):
     root.mkdir()
     for part in ("train", "test"):  # SVHN writes the digit 0 as 10
-        arrays = {"X": COLOUR.transpose(2, 3, 1, 0), "y": np.where(LABELS, 1, 10)[:, None]}
+        arrays = {"X": PARTS[part].transpose(2, 3, 1, 0), "y": np.where(LABELS, 1, 10)[:, None]}
         savemat(root / f"{part}_32x32.mat", arrays)
 
 
 def write_dtd(root, folder):
-    names = [f"{['dotted', 'woven'][label]}/{number}.png" for number, label in enumerate(LABELS)]
-    for name, image in zip(names, COLOUR, strict=True):
-        (file := root / folder / "images" / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(image.transpose(1, 2, 0)).save(file)
-    (root / folder / "labels").mkdir()
-    for part in ("train", "test"):
+    (root / folder / "labels").mkdir(parents=True)
+    for part, images in PARTS.items():
+        names = [f"{['dotted', 'woven'][label]}/{part}{n}.png" for n, label in enumerate(LABELS)]
         (root / folder / "labels" / f"{part}1.txt").write_text("\n".join(names))
+        for name, image in zip(names, images, strict=True):
+            (file := root / folder / "images" / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image.transpose(1, 2, 0)).save(file)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +102,7 @@ def test_any_layout_of_an_npz_gives_the_same_images(layout):
     last = COLOUR.transpose(0, 2, 3, 1)
     opaque = np.concatenate([last, np.full((20, 32, 32, 1), 255, np.uint8)], axis=3)
     arrays = {"last": last, "first": COLOUR, "alpha": opaque, "fortran": np.asfortranarray(last)}
-    np.savez_compressed("set.npz", images=arrays[layout])
+    np.savez_compressed("set.npz", images=arrays[layout], labels=LABELS.astype(object))
     assert (OutlierSet(name="set", path=Path("set.npz")).read(32, None)[0] == COLOUR).all()
 
 
@@ -110,6 +111,7 @@ def test_any_layout_of_an_npz_gives_the_same_images(layout):
     [
         ({"x": GREY}, "no array `images`, only x"),
         ({"images": GREY / 255}, "should be uint8"),
+        ({"images": COLOUR[0].T}, "its shape is"),
         ({"images": GREY[:0]}, "its shape is"),
         ({"images": GREY.reshape(20, -1)}, "its shape is"),
         ({"images": np.array([{}])}, "cannot be read"),
@@ -169,19 +171,23 @@ def test_a_folder_ignores_hidden_files_and_reports_others(picture_files, write):
 
 
 def test_a_folders_own_test_part_is_kept_and_classes_left_out_are_unknown(picture_files):
-    shutil.copytree(picture_files / "classes", "own/Train", ignore=lambda _, n: {"d"} & set(n))
-    shutil.copytree(picture_files / "classes", "own/test")
+    for number, file in enumerate(sorted(picture_files.glob("classes/*/*"))):
+        part = "test" if number % 2 or file.parent.name == "d" else "Train"
+        (folder := Path("own", part, file.parent.name)).mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, folder)
+    Path("own/Train/b").symlink_to(Path("own/Train/b").rename("linked").resolve())
+    Path("linked/up").symlink_to(Path("own").resolve())
     dataset = ImageFolder(path=Path("own"), known=["a", "b"], size=8)
     units = dataset.load()
     split = dataset.split(units, 0)
     split.check(units)
     assert {units.ids[i][:6] for i in split.test} == {"test/a", "test/b", "test/c", "test/d"}
-    assert [len(split.role(r)) for r in ("train", "validation", "calibration")] == [320, 80, 40]
+    assert [len(split.role(r)) for r in ("train", "validation", "calibration")] == [160, 40, 20]
     Path("own/test/a").rename("own/test/A")
     with pytest.raises(ob.InputError, match="one class"):
         dataset.load()
-    Path("own/test").rename("own/val")
-    with pytest.raises(ob.InputError, match="only train and test, or only classes"):
+    Path("own/test").rename("own/seg_val")
+    with pytest.raises(ob.InputError, match="two folders named train and test"):
         dataset.load()
 
 
@@ -192,3 +198,13 @@ def test_editing_an_outlier_file_is_noticed(pictures):
         changes = {"dataset.outliers": [{"name": "set", "path": "set.npz"}], "shifts": []}
         protocols.add(ob.run(pictures, set=changes).to_json()["protocol"])
     assert len(protocols) == 2
+
+
+def test_no_image_is_both_trained_on_and_tested(picture_files):
+    folder = shutil.copytree(picture_files / "classes", Path("classes"))
+    shutil.copy(folder / "a" / "0.png", folder / "a" / "copy.png")
+    units = ImageFolder(path=folder, size=12).load()
+    assert units.digest == ImageFolder(path=picture_files / "classes", size=12).load().digest
+    assert "all/a/copy.png equals all/a/0.png" in units.notes[0]
+    with pytest.raises(ob.InputError, match="every image of 'more' is a copy"):
+        ImageFolder(path=folder, size=12, outliers=[{"name": "more", "path": folder / "d"}]).load()

@@ -154,6 +154,28 @@ def test_each_shift_is_cached_apart_and_other_shifts_are_another_protocol(pictur
     assert first.to_json()["protocol"] != second.to_json()["protocol"]
 
 
+def test_another_encoder_has_other_positives_and_so_another_table(pictures):
+    reports = [ob.run(pictures, set={"encoder.steps": steps}) for steps in (100, 120)]
+    assert reports[0].to_json()["protocol"] != reports[1].to_json()["protocol"]
+
+
+def test_the_order_of_the_shifts_changes_no_figure(pictures, monkeypatch):
+    shifts = [{"name": name, "pool": 1} for name in ("noise", "brightness")]
+    rival = {"name": "classifier", "steps": 20}
+    first = ob.run(pictures, add=rival, set={"shifts": shifts})
+    monkeypatch.setenv("OODBENCH_CACHE", "another")
+    assert metrics_of(ob.run(pictures, add=rival, set={"shifts": shifts[::-1]})) == metrics_of(
+        first
+    )
+
+
+def test_a_shift_that_fools_nothing_is_named_in_no_mean(pictures):
+    rival = {"name": "classifier", "steps": 2}
+    (result,) = ob.run(pictures, add=rival, set={"shifts.noise.sigma": 1e-6})["classifier"].results
+    assert (result.trained_on, result.averages["seen"]) == (["errors", "static"], ["static"])
+    assert result.averages["covariate"] == ["brightness"]
+
+
 def test_suites_share_an_encoder_exactly_when_it_would_see_the_same(pictures):
     ob.run(pictures)
     ob.run(
@@ -167,6 +189,7 @@ def test_suites_share_an_encoder_exactly_when_it_would_see_the_same(pictures):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
+        ({"dataset.outliers": ["a", {"name": "b", "poll": 1}]}, "outliers: entry 2: poll: extra"),
         ({"task": "ood"}, "shifts: need `task: oms`"),
         ({"shifts": ["noize"]}, "did you mean 'noise'"),
         ({"shifts": [{"name": "noise", "as": "grey"}]}, "'grey' names two things"),

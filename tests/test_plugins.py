@@ -6,9 +6,9 @@ import pytest
 
 import oodbench as ob
 from oodbench.registry import Registry
-from support import unit_table
+from support import cached, unit_table
 
-SCORE = "def score(self, batch): return -batch.logits.amax(1)"from support import cached
+SCORE = "def score(self, batch): return -batch.logits.amax(1)"
 
 DOCS = Path(__file__).parent.parent / "docs"
 

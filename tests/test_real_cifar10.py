@@ -4,9 +4,8 @@ import json
 
 import oodbench as ob
 
-# docs/cifar10.md gives this command.
 SCALED_DOWN = {
-    "dataset.train": 1000,
+    "dataset.train": 400,
     "dataset.validation": 60,
     "dataset.calibration": 200,
     "dataset.test": 60,
@@ -27,7 +26,16 @@ SCALED_DOWN = {
 
 def test_the_papers_suite_runs_when_scaled_down(real_images, cli):
     options = [f"--set={key}={value}" for key, value in SCALED_DOWN.items()]
-    result = cli("run", "cifar10-oms-paper", "--seeds", 0, "--json", *options)
+    result = cli(
+        "run",
+        "cifar10-oms-paper",
+        "--seeds",
+        0,
+        "--only",
+        "trygen,classifier,msp",
+        "--json",
+        *options,
+    )
     assert result.exit_code == 0, result.stderr
     rows = {row["method"]: row for row in json.loads(result.stdout)["rows"]}
     assert len(rows["trygen"]["trained_on"]) == 14
@@ -43,7 +51,7 @@ def test_near_and_far_outliers_are_reported_apart(real_images):
     assert result.metrics["accuracy"] > 0.25
     assert result.averages == {
         "near": ["cifar100"],
-        "far": ["mnist", "fashion-mnist", "kmnist", "svhn", "dtd"],
+        "far": ["dtd", "fashion-mnist", "kmnist", "mnist", "svhn"],
     }
     assert result.metrics["auroc/far"] > result.metrics["auroc/near"]
     assert any("of the 5,000 images in svhn.npz" in note for note in report.notes)

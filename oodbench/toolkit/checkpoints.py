@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import shutil
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -74,6 +75,11 @@ def kept_in(folder: Path) -> Iterator[Progress]:
         _current.reset(token)
 
 
+def discard() -> None:
+    if progress := _current.get():
+        shutil.rmtree(progress.folder, ignore_errors=True)
+
+
 def seconds_before() -> float:
     return progress.seconds_before if (progress := _current.get()) else 0.0
 
@@ -81,12 +87,16 @@ def seconds_before() -> float:
 def _save(
     file: Path, network: nn.Module, optimisers: Sequence[Optimizer], facts: dict[str, str]
 ) -> None:
+    import torch
     from safetensors.torch import save_file
 
     tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
     for number, optimiser in enumerate(optimisers):
         for parameter, state in optimiser.state_dict()["state"].items():
             tensors |= {f"{number}/{parameter}.{name}": value for name, value in state.items()}
+    if not all(map(torch.is_tensor, tensors.values())):
+        log.info("no checkpoint, since the optimiser keeps more than tensors")
+        return
     file.parent.mkdir(exist_ok=True)
     draft = file.with_suffix(".draft")
     # Copies, because safetensors refuses tied or channels-last weights.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 from zipfile import BadZipFile
@@ -11,11 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import oodbench as ob
+from oodbench.toolkit.files import files_under
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 Pixels = NDArray[np.uint8]
+ENDINGS = {"avif", "bmp", "gif", "jfif", "jpeg", "jpg", "pgm", "png", "ppm", "tif", "tiff", "webp"}
 NEEDS_VISION = {"torchvision": "oodbench[vision]"}
 
 
@@ -27,7 +30,7 @@ def to_pixels(image: Image, size: int) -> Pixels:
     if image.mode.startswith("I;16"):  # Pillow's own conversion would clip it
         image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
     elif image.mode in ("I", "F"):
-        raise ValueError("its pixels have 32 bits, so white is unknown; save it with 8 or 16")
+        raise ValueError("its range of values is unknown; save it as a PNG of 8 or 16 bits")
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     square = ImageOps.fit(image.convert("RGB"), (size, size), Image.Resampling.BILINEAR)
@@ -40,15 +43,10 @@ def stack(images: Iterable[Pixels], count: int, size: int) -> Pixels:
 
 def image_files(folder: Path) -> tuple[list[Path], list[Path]]:
     """The images at any depth of a folder, and its other files. Hidden files are neither."""
-    from PIL import Image
-
-    readable = {end for end, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    # Unlike "**/*", these patterns also look inside a subfolder that is a symbolic link.
-    found = sorted({*folder.glob("*"), *folder.glob("*/**/*")}, key=Path.as_posix)
-    files = [f for f in found if not f.is_dir() and not is_hidden(f.relative_to(folder))]
+    files = [file for file in files_under(folder) if not is_hidden(file.relative_to(folder))]
     return (
-        [file for file in files if file.suffix.lower() in readable],
-        [file for file in files if file.suffix.lower() not in readable],
+        [file for file in files if file.suffix[1:].lower() in ENDINGS],
+        [file for file in files if file.suffix[1:].lower() not in ENDINGS],
     )
 
 
@@ -81,18 +79,20 @@ def read_npz(file: Path) -> tuple[Pixels, int | None]:
         with file.open("rb") as stream, NpzFile(stream, allow_pickle=False) as arrays:
             if "images" not in arrays:
                 raise ob.InputError(f"{file}: has no array `images`, only {', '.join(arrays)}")
-            images = arrays["images"]
-            classes = len(np.unique(arrays["labels"])) if "labels" in arrays else None
+            images, classes = arrays["images"], None
+            with suppress(KeyError, ValueError):  # labels only describe the set, and may be pickled
+                classes = len(np.unique(arrays["labels"]))
     except (BadZipFile, ValueError, EOFError) as error:
         raise ob.InputError(f"{file}: cannot be read as a NumPy .npz file: {error}") from None
     if images.dtype != np.uint8:
         raise ob.InputError(f"{file}: `images` should be uint8, from 0 to 255, not {images.dtype}")
+    shape = images.shape
     images = images[..., None] if images.ndim == 3 else images
     channel_axes = [axis for axis in (1, 3) if images.ndim == 4 and images.shape[axis] in (1, 3, 4)]
-    if len(channel_axes) != 1 or not images.size:
+    if len(channel_axes) != 1 or not images.size or images.shape[2] < 5:
         raise ob.InputError(
             f"{file}: `images` should hold images of at least 5 x 5 pixels, with 1, 3 or 4 "
-            f"channels first or last, but its shape is {images.shape}"
+            f"channels first or last, but its shape is {shape}"
         )
     images = np.moveaxis(images, channel_axes[0], 3)
     return (images[..., 0] if images.shape[3] == 1 else images), classes

@@ -1,5 +1,7 @@
 """The built-in image data sets, and a user's own folder."""
 
+import re
+from itertools import combinations
 from pathlib import Path
 
 import oodbench as ob
@@ -88,13 +90,7 @@ class ImageFolder(Images):
             raise ob.InputError(f"{self.path}: no such folder")
         files, others = image_files.image_files(self.path)
         places = [file.relative_to(self.path).parts for file in files]
-        tops = {place[0].lower() for place in places}
-        divided = "train" in tops and not tops.isdisjoint({"test", "val", "valid", "validation"})
-        if divided and tops != {"train", "test"}:
-            raise ob.InputError(
-                f"{self.path}: should hold only train and test, or only classes, but holds "
-                + ", ".join(sorted(tops))
-            )
+        divided = self._is_divided(places)
         places = [(p[0].lower(), *p[1:]) if divided else ("all", *p) for p in places]
         if loose := [file for file, place in zip(files, places, strict=True) if len(place) < 3]:
             raise ob.InputError(f"{loose[0]}: should be in the folder of its class")
@@ -112,3 +108,18 @@ class ImageFolder(Images):
             groups=[place[1] for place in places],
             notes=image_files.skipped_note(others, self.path),
         )
+
+    def _is_divided(self, places: list[tuple[str, ...]]) -> bool:
+        inside: dict[str, set[str]] = {}
+        for top, *rest in places:
+            inside.setdefault(top.lower(), set()).update(rest[:-1][:1])
+        if set(inside) == {"train", "test"}:
+            return True
+        # A class may be called "train", but it will not share its subfolders with one called "val".
+        parts = [folders for top, folders in inside.items() if re.search("train|test|val", top)]
+        if any(first & second for first, second in combinations(parts, 2)):
+            raise ob.InputError(
+                f"{self.path}: holds {', '.join(sorted(inside))}; keep either one folder a class, "
+                "or two folders named train and test (validation images are drawn from train)"
+            )
+        return False

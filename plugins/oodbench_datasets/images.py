@@ -1,6 +1,8 @@
 """What all image data sets share: outlier sets, and the split. A model sees pixels from 0 to 1."""
 
+import hashlib
 from abc import abstractmethod
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +49,9 @@ class Images(ob.Dataset):
             ids += new_ids
             groups += [outliers.name] * len(images)
             notes += new_notes
-        return ob.Units(rows=np.concatenate(rows), ids=ids, groups=groups, notes=notes)
+        return _without_copies(
+            ob.Units(rows=np.concatenate(rows), ids=ids, groups=groups, notes=notes)
+        )
 
     def split(self, units: ob.Units, seed: int) -> ob.Split:
         groups = np.array(units.groups)
@@ -103,3 +107,24 @@ class Images(ob.Dataset):
                 f"{role}: is {count:,}, but {len(members):,} images are left for it"
             )
         return members[:count]
+
+
+def _without_copies(units: ob.Units) -> ob.Units:
+    """Keep the first of identical images, so that none is both trained on and tested."""
+    first: dict[bytes, int] = {}
+    originals = [
+        first.setdefault(hashlib.sha256(row).digest(), n) for n, row in enumerate(units.rows)
+    ]
+    copies = [unit for unit, original in enumerate(originals) if unit != original]
+    if not copies:
+        return units
+    kept = list(first.values())
+    groups = [units.groups[unit] for unit in kept]
+    lost = set(units.groups) - set(groups)
+    shown = next((unit for unit in copies if units.groups[unit] in lost), copies[0])
+    example = f"{units.ids[shown]} equals {units.ids[originals[shown]]}"
+    if lost:
+        raise ob.InputError(f"every image of {units.groups[shown]!r} is a copy: {example}")
+    note = f"Images left out as exact copies: {len(copies):,}. For example, {example}."
+    ids = [units.ids[unit] for unit in kept]
+    return replace(units, rows=units.rows[kept], ids=ids, groups=groups, notes=[*units.notes, note])

@@ -1,0 +1,13 @@
+"""Lists the files that a user's folder holds."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def files_under(path: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """The file itself, or each file at any depth of the folder, in order. Links are followed."""
+    if not path.is_dir():
+        yield path
+    elif (real := path.resolve()) not in _above:  # a link may lead back up
+        for child in sorted(path.iterdir()):
+            yield from files_under(child, _above | {real})
