@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from oodbench_baselines.calibrators import Percentile, TrainingConditional
 from oodbench_scope.conformal import Conformal, ConformalMargin
 
 
@@ -69,3 +70,21 @@ def test_guarantee_holds_with_tied_scores(calibrator):
     draws = rng.integers(0, 12, (500, 300)) * 1.0
     rates = [(row[100:] > calibrator.threshold(row[:100], 0.1).value).mean() for row in draws]
     assert 0 < np.mean(rates) <= 0.1
+
+
+def test_training_conditional_keeps_its_promise_where_the_percentile_does_not():
+    # For uniform scores, the false-alarm rate of a threshold t is exactly 1 - t.
+    draws = np.random.default_rng(0).random((2000, 142))
+    promised, plain = TrainingConditional(delta=0.1), Percentile()
+    broken = [
+        np.mean([1 - c.threshold(d, 0.05).value > 0.05 for d in draws]) for c in (promised, plain)
+    ]
+    assert 0.05 < broken[0] <= 0.1  # 0.072 in theory; one rank lower would give 0.157
+    assert broken[1] > 0.5
+
+
+def test_training_conditional_says_how_many_units_it_needs():
+    assert TrainingConditional().threshold(ranks(59), 0.05).value == 59
+    threshold = TrainingConditional().threshold(ranks(58), 0.05)
+    assert threshold.value == math.inf
+    assert "needs 59 calibration units and there are 58" in threshold.note

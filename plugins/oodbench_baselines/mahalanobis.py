@@ -29,34 +29,12 @@ class Mahalanobis(ob.Scorer):
     ridge: float = Field(default=1e-9, gt=0)
 
     def fit(self, train: ob.TrainingSet) -> None:
-        import torch
+        from oodbench_baselines.gaussians import Gaussians
 
-        labels, size = train.labels, self.samples_per_batch
-        pieces = list(zip(train.features.split(size), labels.split(size), strict=True))
-        # Measured from one real sample, a constant feature's variance is exactly zero.
-        self._origin = train.features[0].double()
-        counts = labels.bincount()[:, None]
-        means = self._origin.new_zeros(len(counts), len(self._origin))
-        for features, classes in pieces:
-            means.index_add_(0, classes, features - self._origin)
-        means /= counts
-        covariance = means.new_zeros(len(self._origin), len(self._origin))
-        for features, classes in pieces:
-            residuals = features - self._origin - means[classes]
-            covariance.addmm_(residuals.T, residuals, alpha=1 / len(labels))
-
-        shares = counts.double() / len(labels)
-        between_classes = (shares * (means - (shares * means).sum(dim=0)).square()).sum(dim=0)
-        variance = covariance.diagonal() + between_classes
-        variance = variance.where(variance > 0, variance.mean().item() or 1.0)
-        factor = torch.linalg.cholesky(covariance + (self.ridge * variance).diag())
-        self._whiten = torch.linalg.inv(factor).T
-        self._means = means @ self._whiten
+        self._classes = Gaussians(self.features(train), train.labels, self.ridge)
 
     def score(self, batch: ob.Batch) -> Tensor:
-        import torch
+        return self._classes.distances(self.features(batch))
 
-        whitened = (batch.features - self._origin) @ self._whiten
-        nearest = torch.cdist(whitened, self._means).argmin(dim=1)
-        distances: Tensor = (whitened - self._means[nearest]).square().sum(dim=1)
-        return distances
+    def features(self, batch: ob.Batch) -> Tensor:
+        return batch.features
