@@ -21,10 +21,10 @@ def _console() -> Console:
 
 def show_report(report: Report, out: Path) -> None:
     console = _console()
-    for shown in (
-        tables.overview(report),
-        *tables.by_family(report, "auroc", "AUROC, as the mean over kinds"),
-    ):
+    families = tables.by_family(report, "auroc", "AUROC, as the mean over kinds and seeds")
+    for cells in (row for shown in families for row in shown.rows):
+        cells[1:] = [cell.partition(" ± ")[0] for cell in cells[1:]]  # the spreads would not fit
+    for shown in (tables.overview(report), *families):
         columns = [Column(name, overflow="fold") for name in shown.header]
         table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for row in shown.rows:
