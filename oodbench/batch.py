@@ -35,9 +35,6 @@ class Outputs:
     def __len__(self) -> int:
         return len(self.arrays["predictions"])
 
-    def batches(self, size: int) -> Iterator[Batch]:
-        return Batch(self).batches(size)
-
 
 class Batch:
     """Some samples. Each tensor has one entry a sample, and is the scorer's own copy."""

@@ -1,7 +1,7 @@
 """A component class with the parameters that a suite chose for it."""
 
 import inspect
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -39,8 +39,9 @@ class Choice(Generic[C]):
     def key(self, ignoring: Set[str] = frozenset()) -> str:
         """Changes with the code, the parameters, and any file that a parameter names."""
         parameters = {n: value for n, value in self.parameters.items() if n not in ignoring}
-        files = files_digest(_paths(parameters))
-        return digest(self.cls.name, _plain(parameters, str), files, self.code.key)
+        paths: list[Path] = []
+        map_paths(parameters, paths.append)
+        return digest(self.cls.name, _plain(parameters, str), files_digest(paths), self.code.key)
 
     def settings(self) -> dict[str, Any]:
         """For a stored result, which is shared, and so names files by content, not by folder."""
@@ -51,16 +52,6 @@ class Choice(Generic[C]):
             return f"{path.name}#{content_digest(path)[:8]}"
 
         return {"name": self.cls.name, **_plain(self.parameters, show)}
-
-
-def _paths(value: object) -> Iterator[Path]:
-    if isinstance(value, BaseModel) or is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, Path):
-        yield value
-    elif isinstance(value, dict | list | tuple | set):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _paths(item)
 
 
 def _plain(parameters: dict[str, Any], show_path: Callable[[Path], object]) -> dict[str, Any]:

@@ -70,15 +70,13 @@ class Pool:
         inliers, outliers = Batch(outputs), {}
         if task == "oms":
             votes = majority_vote(outputs.arrays["predictions"], samples.counts)
-            errors = torch.from_numpy(np.repeat(votes != samples.unit_labels, samples.counts))
+            errors = np.repeat(votes != samples.unit_labels, samples.counts)
             inliers, outliers[ERRORS] = inliers.take(~errors), inliers.take(errors)
         if len(members := clean.data.split.role(POOL)):
             unknown = Batch(clean.outputs(POOL, needs))
             groups = np.array(clean.data.units.groups)[members]
             groups = np.repeat(groups, clean.data.samples(POOL).counts)
-            outliers |= {
-                g: unknown.take(torch.from_numpy(groups == g)) for g in kinds if g in groups
-            }
+            outliers |= {g: unknown.take(groups == g) for g in kinds if g in groups}
         outliers |= {name: Batch(each.outputs("test", needs)) for name, each in shifted.items()}
         outliers = {kind: outliers[kind] for kind in kinds if len(outliers.get(kind, ()))}
         if not (outliers and len(inliers)):

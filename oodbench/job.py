@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from rich.console import Console
@@ -120,6 +121,10 @@ class Job:
         self.console.print(f"{description} ({entry.facts['seconds']:.1f} s)", highlight=False)
         return entry
 
+    @cached_property
+    def _pretrained(self) -> bool:
+        return bool(self.suite.encoder.create().pretrained)
+
     def _result(
         self, method: str, stage: Evaluate, protocol: Protocol, loaded: Entry, entry: Entry
     ) -> Result:
@@ -133,7 +138,7 @@ class Job:
             **self.variants[method],
             notes=loaded.facts["notes"],
             **{name: split.facts[name] for name in ("classes", "too_short")},
-            pretrained=bool(self.suite.encoder.create().pretrained),
+            pretrained=self._pretrained,
             **{name: value for name, value in entry.facts.items() if name != "seconds"},
         )
 

@@ -28,7 +28,7 @@ def score(
     scorer.fit(train)
     fitted = time.perf_counter()
     for name, outputs in tested.items():
-        batches = outputs.batches(scorer.samples_per_batch)
+        batches = Batch(outputs).batches(scorer.samples_per_batch)
         scores = np.concatenate([_checked(scorer.score(batch), batch) for batch in batches])
         np.save(folder / f"{name}.npy", scores)
     timings = {

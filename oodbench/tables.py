@@ -102,8 +102,9 @@ def by_family(report: Report, metric: str, title: str) -> list[Table]:
 def exposure_lines(report: Report) -> list[str]:
     """Which rows trained on outliers, and what "seen" and "unseen" mean for each."""
     alike: dict[str, list[str]] = {}
-    exposed = [label for label, row in _labelled(report) if row.results[0].trained_on]
-    for label, row in _labelled(report):
+    rows = _labelled(report)
+    exposed = [label for label, row in rows if row.results[0].trained_on]
+    for label, row in rows:
         if unseen := row.results[0].averages.get(UNSEEN):
             alike.setdefault(", ".join(unseen), []).append(label)
     lines = [f"Trained on outliers: {', '.join(exposed)}."] if exposed else []

@@ -26,5 +26,5 @@ def to_bytes(images: Tensor) -> Tensor:
 
 
 def channels_last(images: Tensor) -> Tensor:
-    """The same values, laid out so that convolutions run about twice as fast on a CPU."""
+    """The same values, laid out so that convolutions run faster on a CPU."""
     return images.contiguous(memory_format=torch.channels_last)

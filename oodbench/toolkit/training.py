@@ -18,8 +18,9 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor, rate: float | None =
     """One step, at this learning rate if one is given."""
     if not loss.isfinite():
         raise FloatingPointError(f"the loss is {loss.item()}; lower the learning rate")
-    for group in optimiser.param_groups:
-        group["lr"] = group["lr"] if rate is None else rate
+    if rate is not None:
+        for group in optimiser.param_groups:
+            group["lr"] = rate
     optimiser.zero_grad()
     loss.backward()
     optimiser.step()

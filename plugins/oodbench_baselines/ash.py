@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 import oodbench as ob
-from oodbench_baselines.heads import energy, strongest
+from oodbench_baselines.energy import energy
+from oodbench_baselines.heads import strongest
 
 if TYPE_CHECKING:
     from torch import Tensor

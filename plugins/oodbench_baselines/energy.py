@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+def energy(logits: Tensor) -> Tensor:
+    return -logits.double().logsumexp(dim=1)
+
+
 class Energy(ob.Scorer):
     """Negative log-sum-exp of the logits."""
 
@@ -24,4 +28,4 @@ class Energy(ob.Scorer):
     temperature: float = Field(default=1.0, gt=0)
 
     def score(self, batch: ob.Batch) -> Tensor:
-        return -self.temperature * (batch.logits.double() / self.temperature).logsumexp(dim=1)
+        return self.temperature * energy(batch.logits.double() / self.temperature)

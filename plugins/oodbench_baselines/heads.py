@@ -10,10 +10,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-def energy(logits: Tensor) -> Tensor:
-    return -logits.double().logsumexp(dim=1)
-
-
 def linear_head(model: ob.Model) -> tuple[Tensor, Tensor]:
     """The weights, (classes, dimensions), and the bias, in float64."""
     from torch import nn

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 import oodbench as ob
-from oodbench_baselines.heads import energy
+from oodbench_baselines.energy import energy
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 import oodbench as ob
-from oodbench_baselines.heads import energy, strongest
+from oodbench_baselines.energy import energy
+from oodbench_baselines.heads import strongest
 
 if TYPE_CHECKING:
     from torch import Tensor

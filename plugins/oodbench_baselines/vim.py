@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 import oodbench as ob
-from oodbench_baselines.heads import energy, linear_head
+from oodbench_baselines.energy import energy
+from oodbench_baselines.heads import linear_head
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 Pixels = NDArray[np.uint8]
 ENDINGS = {"avif", "bmp", "gif", "jfif", "jpeg", "jpg", "pgm", "png", "ppm", "tif", "tiff", "webp"}
-NEEDS_VISION = {"torchvision": "oodbench[vision]"}
 
 
 def to_pixels(image: Image, size: int) -> Pixels:
@@ -41,24 +40,21 @@ def stack(images: Iterable[Pixels], count: int, size: int) -> Pixels:
     return np.fromiter(images, np.dtype((np.uint8, (3, size, size))), count)
 
 
-def image_files(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The images at any depth of a folder, and its other files. Hidden files are neither."""
-    files = [file for file in files_under(folder) if not is_hidden(file.relative_to(folder))]
-    return (
-        [file for file in files if file.suffix[1:].lower() in ENDINGS],
-        [file for file in files if file.suffix[1:].lower() not in ENDINGS],
-    )
-
-
-def is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
-
-
-def skipped_note(others: list[Path], folder: Path) -> list[str]:
+def image_files(folder: Path) -> tuple[list[Path], list[str]]:
+    """The images at any depth of a folder, and a note if it has other files that are not hidden."""
+    files = [file for file in files_under(folder) if not _is_hidden(file.relative_to(folder))]
+    images = [file for file in files if file.suffix[1:].lower() in ENDINGS]
+    others = [file for file in files if file.suffix[1:].lower() not in ENDINGS]
+    if not images:
+        raise ob.InputError(f"{folder}: holds no images")
     if not others:
-        return []
+        return images, []
     example = others[0].relative_to(folder.parent).as_posix()
-    return [f"Files left out as not images: {len(others):,}, such as {example}."]
+    return images, [f"Files left out as not images: {len(others):,}, such as {example}."]
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
 
 
 def read_file(file: Path, size: int) -> Pixels:

@@ -88,14 +88,12 @@ class ImageFolder(Images):
     def own_images(self) -> ob.Units:
         if not self.path.is_dir():
             raise ob.InputError(f"{self.path}: no such folder")
-        files, others = image_files.image_files(self.path)
+        files, notes = image_files.image_files(self.path)
         places = [file.relative_to(self.path).parts for file in files]
         divided = self._is_divided(places)
         places = [(p[0].lower(), *p[1:]) if divided else ("all", *p) for p in places]
         if loose := [file for file, place in zip(files, places, strict=True) if len(place) < 3]:
             raise ob.InputError(f"{loose[0]}: should be in the folder of its class")
-        if not files:
-            raise ob.InputError(f"{self.path}: holds no images")
         spellings: dict[str, str] = {}
         for _, name, *_ in places:
             if spellings.setdefault(name.lower(), name) != name:
@@ -106,7 +104,7 @@ class ImageFolder(Images):
             rows=image_files.stack(images, len(files), self.size),
             ids=["/".join(place) for place in places],
             groups=[place[1] for place in places],
-            notes=image_files.skipped_note(others, self.path),
+            notes=notes,
         )
 
     def _is_divided(self, places: list[tuple[str, ...]]) -> bool:

@@ -11,7 +11,6 @@ from pydantic import Field, PositiveInt
 
 import oodbench as ob
 from oodbench.toolkit.splits import shuffle, standard_split
-from oodbench_datasets.image_files import NEEDS_VISION
 from oodbench_datasets.outlier_sets import OutlierSet
 
 Indices = NDArray[np.int64]
@@ -19,7 +18,7 @@ WHITE = 255.0
 
 
 class Images(ob.Dataset):
-    needs_packages = NEEDS_VISION
+    needs_packages = {"torchvision": "oodbench[vision]"}
     split_parameters = {"known", "train", "validation", "calibration", "test"}
     size: int = Field(default=32, ge=8, le=1024)
     known: list[str | int] | None = Field(default=None, min_length=2)  # by default, every class

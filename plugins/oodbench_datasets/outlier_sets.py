@@ -72,11 +72,8 @@ class OutlierSet(BaseModel):
             names = [str(i) for i in range(len(test))]
             return names, lambda i: image_files.to_pixels(test[i][0], size), "of the test set", []
         if source.is_dir():
-            files, others = image_files.image_files(source)
-            if not files:
-                raise ob.InputError(f"{source}: holds no images")
+            files, notes = image_files.image_files(source)
             names = [file.relative_to(source).as_posix() for file in files]
-            notes = image_files.skipped_note(others, source)
             return (
                 names,
                 lambda i: image_files.read_file(files[i], size),

@@ -59,7 +59,7 @@ class Classifier(ob.Model):
         """Drop the taps that only ever meet padding, and return the number of features.
 
         Small images shrink to one pixel, where only a kernel's centre counts. The function stays
-        the same, and ResNet-18 at 32 x 32 sheds over half of its weights and of its training time.
+        the same, and ResNet-18 at 32 x 32 sheds over half of its weights.
         """
         met: dict[nn.Conv2d, set[tuple[int, ...]]] = defaultdict(set)
         with ExitStack() as hooks:
@@ -79,15 +79,14 @@ class Classifier(ob.Model):
 
 
 def _create(name: str, size: int | None, pretrained: bool) -> Any:
+    options: dict[str, Any] = {}
     if ":" not in name:  # "hf-hub:" and "local-dir:" name a place, not one of timm's own models
-        architecture = name.removeprefix("timm/").partition(".")[0]
-        if not timm.is_model(architecture):
+        if not timm.is_model(name.removeprefix("timm/")):
             raise ob.InputError(f"timm has no model {name!r}; timm.list_models() names them")
         name = name.removeprefix("timm/")
-    config = None if ":" in name else timm.models.get_pretrained_cfg(name)
-    options: dict[str, Any] = (
-        {"img_size": size} if size and config and config.fixed_input_size else {}
-    )
+        config = timm.models.get_pretrained_cfg(name)
+        if size and config and config.fixed_input_size:
+            options["img_size"] = size
     return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
 
 
