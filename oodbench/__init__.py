@@ -9,16 +9,18 @@ if TYPE_CHECKING:
         Calibrator,
         Dataset,
         Encoder,
+        ImportPath,
         OutlierScorer,
         Part,
         Scorer,
+        Scorers,
         Shift,
         Threshold,
     )
     from oodbench.errors import InputError
     from oodbench.folders import data_folder
     from oodbench.hookspecs import hookimpl
-    from oodbench.model import Model
+    from oodbench.model import ExternalModel, Model
     from oodbench.report import Report
     from oodbench.runner import run
     from oodbench.samples import Samples
@@ -29,6 +31,8 @@ __all__ = [
     "Calibrator",
     "Dataset",
     "Encoder",
+    "ExternalModel",
+    "ImportPath",
     "InputError",
     "Model",
     "OutlierScorer",
@@ -36,6 +40,7 @@ __all__ = [
     "Report",
     "Samples",
     "Scorer",
+    "Scorers",
     "Shift",
     "Split",
     "Threshold",
@@ -53,16 +58,18 @@ _HOMES = {
         "Calibrator",
         "Dataset",
         "Encoder",
+        "ImportPath",
         "OutlierScorer",
         "Part",
         "Scorer",
+        "Scorers",
         "Shift",
         "Threshold",
     ],
     "errors": ["InputError"],
     "folders": ["data_folder"],
     "hookspecs": ["hookimpl"],
-    "model": ["Model"],
+    "model": ["ExternalModel", "Model"],
     "report": ["Report"],
     "runner": ["run"],
     "samples": ["Samples"],

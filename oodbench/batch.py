@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Set
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 import torch
@@ -22,12 +22,23 @@ if TYPE_CHECKING:
     from oodbench.fitting import Fitting
 
 
+TENSORS = ("features", "logits", "predictions", "inputs", "elapsed", "origins")
+
+
+class Source(Protocol):
+    """The samples behind a batch, by position."""
+
+    def inputs(self, index: Indices) -> Tensor: ...
+    def elapsed(self, index: Indices) -> Tensor: ...
+    def origins(self, index: Indices) -> Tensor: ...
+
+
 @dataclass(frozen=True)
 class Outputs:
     """One role's stored encoder outputs, and the means to make those that are not stored."""
 
     arrays: Mapping[str, NDArray[Any]]
-    inputs: Callable[[Indices], Tensor]
+    samples: Source
     model: Callable[[], Model]
     needs: Set[str]
     device: str
@@ -62,7 +73,19 @@ class Batch:
     def inputs(self) -> Tensor:
         """The samples as the model takes them."""
         self._require("inputs")
-        return self._outputs.inputs(self._positions)
+        return self._outputs.samples.inputs(self._positions)
+
+    @cached_property
+    def elapsed(self) -> Tensor:
+        """The number of windows of its run that came before each."""
+        self._require("history")
+        return self._outputs.samples.elapsed(self._positions)
+
+    @cached_property
+    def origins(self) -> Tensor:
+        """The first row of each sample's run."""
+        self._require("history")
+        return self._outputs.samples.origins(self._positions)
 
     @property
     def model(self) -> Model:
@@ -73,14 +96,14 @@ class Batch:
     def layer(self, name: str) -> Tensor:
         """The output of the model's submodule of this name."""
         self._require("layers")
-        inputs = self._outputs.inputs(self._positions)
+        inputs = self._outputs.samples.inputs(self._positions)
         return self._outputs.model().trace_layers(inputs, [name])[1][0]
 
     def take(self, chosen: Tensor | ArrayLike) -> Self:
         """Some of these samples, by position or by mask. Nothing is read until it is asked for."""
         index = chosen.cpu().numpy() if isinstance(chosen, Tensor) else np.asarray(chosen)
         taken = copy(self)
-        for name in ("features", "logits", "predictions", "inputs"):
+        for name in TENSORS:
             vars(taken).pop(name, None)
         taken._positions = self._positions[index]
         return taken
@@ -93,6 +116,8 @@ class Batch:
     def _stored(self, name: str) -> Tensor:
         self._require(name)
         own = np.asarray(self._outputs.arrays[name]).take(self._positions, axis=0)
+        if own.shape[1:] == (0,):
+            raise InputError(f"the scorer reads {name}, but the data holds none")
         return torch.from_numpy(own).to(self._outputs.device)
 
     def _require(self, name: str) -> None:

@@ -1,7 +1,7 @@
 """A component class with the parameters that a suite chose for it."""
 
 import inspect
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -10,7 +10,9 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from oodbench.components import Component, Dataset
-from oodbench.fingerprint import Code, code_of, content_digest, digest, files_digest
+from oodbench.errors import InputError
+from oodbench.fingerprint import Code, content_digest, digest, files_digest
+from oodbench.live_code import code_of_object, same_state
 from oodbench.parameters import schema_of
 
 C = TypeVar("C", bound=Component, covariant=True)
@@ -19,18 +21,34 @@ C = TypeVar("C", bound=Component, covariant=True)
 @dataclass(frozen=True)
 class Choice(Generic[C]):
     cls: type[C]
-    parameters: dict[str, Any]  # validated, with defaults filled in and paths made absolute
+    # Validated, with defaults filled in and paths made absolute. A listed scorer is a Choice too.
+    parameters: dict[str, Any]
     code: Code
 
     @staticmethod
-    def of(component: Any) -> "Choice[Any]":
-        cls = type(component)
-        parameters = {name: getattr(component, name) for name in schema_of(cls).model_fields}
-        return Choice(cls, parameters, code_of(cls))
+    def of(component: Component) -> "Choice[Any]":
+        return Choice(type(component), parameters_of(component), code_of_object(type(component)))
 
     def create(self) -> C:
         """A new instance for each stage, so that no fit outlives the stage that made it."""
-        return self.cls(**self.parameters)
+        return self.cls(**self._with_members(Choice.create))
+
+    def family(self) -> Iterator["Choice[Any]"]:
+        """This choice, and those of the scorers that it lists, at any depth."""
+        yield self
+        for members in filter(_lists_choices, self.parameters.values()):
+            for member in members:
+                yield from member.family()
+
+    @property
+    def needs(self) -> set[str]:
+        return {need for choice in self.family() for need in choice.cls.needs}
+
+    @property
+    def source(self) -> str:
+        """A short digest of its code, which is the same on every machine."""
+        own, *others = (choice.code.source for choice in self.family())
+        return (digest(own, others) if others else own)[:12]
 
     @property
     def file(self) -> str | None:
@@ -38,7 +56,7 @@ class Choice(Generic[C]):
 
     def key(self, ignoring: Set[str] = frozenset()) -> str:
         """Changes with the code, the parameters, and any file that a parameter names."""
-        parameters = {n: value for n, value in self.parameters.items() if n not in ignoring}
+        parameters = {n: v for n, v in self._with_members(Choice.key).items() if n not in ignoring}
         paths: list[Path] = []
         map_paths(parameters, paths.append)
         return digest(self.cls.name, _plain(parameters, str), files_digest(paths), self.code.key)
@@ -51,7 +69,32 @@ class Choice(Generic[C]):
                 return path.name  # the protocol already names its content
             return f"{path.name}#{content_digest(path)[:8]}"
 
-        return {"name": self.cls.name, **_plain(self.parameters, show)}
+        return {"name": self.cls.name, **_plain(self._with_members(Choice.settings), show)}
+
+    def _with_members(self, change: Callable[["Choice[Any]"], object]) -> dict[str, Any]:
+        return {
+            name: [change(member) for member in value] if _lists_choices(value) else value
+            for name, value in self.parameters.items()
+        }
+
+
+def parameters_of(component: Component) -> dict[str, Any]:
+    """All that makes up an object, since each stage builds its own from the parameters."""
+    cls = type(component)
+    parameters = {name: getattr(component, name, None) for name in schema_of(cls).model_fields}
+    advice = "declare it as a typed field, or have the class read it from a global"
+    try:
+        rebuilt = vars(cls(**parameters))
+    except TypeError as error:
+        raise InputError(f"{cls.__name__} takes more than parameters ({error}); {advice}") from None
+    for name, value in vars(component).items():
+        if name not in parameters and not (name in rebuilt and same_state(value, rebuilt[name])):
+            raise InputError(f"this {cls.__name__} holds {name!r}, which is no parameter; {advice}")
+    return parameters
+
+
+def _lists_choices(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(item, Choice) for item in value)
 
 
 def _plain(parameters: dict[str, Any], show_path: Callable[[Path], object]) -> dict[str, Any]:

@@ -125,7 +125,7 @@ def plugins(plugins: tuple[str, ...], as_json: bool) -> None:
         click.echo(to_json(listing, indent=1, inf_nan_mode="strings"))
     else:
         terminal.show_plugins(listing)
-    for problem in registry.broken:
+    for problem in [*registry.broken, *registry.clashes()]:
         click.echo(f"warning: {problem}", err=True)
 
 

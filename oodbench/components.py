@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, dataclass_transform
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from oodbench.parameters import distinct, schema_of, validate
+from oodbench.parameters import Marker, distinct, schema_of, validate
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from oodbench.samples import Samples
     from oodbench.units import Split, Units
 
-# What a scorer may list in `needs`. The first two come with every encoder.
-ALWAYS_PROVIDED = frozenset({"inputs", "predictions"})
+# What a scorer may list in `needs`. The first three come with every encoder.
+ALWAYS_PROVIDED = frozenset({"history", "inputs", "predictions"})
 OUTPUTS = ALWAYS_PROVIDED | {"features", "logits", "layers", "model"}
 
 Alphas = Annotated[
@@ -31,6 +31,8 @@ Alphas = Annotated[
     BeforeValidator(lambda alpha: alpha if isinstance(alpha, list) else [alpha]),
     AfterValidator(lambda alphas: sorted(distinct(alphas))),
 ]
+# A parameter such as "package.module:Name" or "file.py:Name". That code is part of the cache key.
+ImportPath = Annotated[str, Marker.IMPORT_PATH]
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -41,9 +43,14 @@ class Component:
     paper: ClassVar[str] = ""
     # Optional modules that it imports, each with what to install. Checked before any work.
     needs_packages: ClassVar[Mapping[str, str]] = {}
+    # Parameters for `oodbench check`, where the defaults are slow or one is required.
+    check_with: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, **parameters: Any) -> None:
         vars(self).update(validate(schema_of(type(self)), parameters))
+
+    def preflight(self) -> None:
+        """Raise an InputError for parameters that cannot work. It runs before any training."""
 
 
 class Dataset(Component, ABC):
@@ -55,6 +62,10 @@ class Dataset(Component, ABC):
     def sources(self) -> list[Path]:
         """The files or folders that `load` reads, fetched first if they are absent."""
         return []
+
+    def default_encoder(self) -> Mapping[str, Any] | None:
+        """The `encoder` of a suite that names none, for data that is already encoded."""
+        return None
 
     @abstractmethod
     def load(self) -> Units:
@@ -70,6 +81,9 @@ class Encoder(Component, ABC):
 
     provides: ClassVar[Set[str]] = frozenset({"features", "logits", "model"})
     pretrained = False  # true if it learnt from other data, which the leaderboard then says
+    # True if it was trained elsewhere. It then gets unstandardised inputs, and cannot be tuned
+    # by withholding classes.
+    external: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, shape: tuple[int, ...], classes: int) -> Model:
@@ -86,6 +100,8 @@ class Scorer(Component, ABC):
     needs: ClassVar[Set[str]] = frozenset({"features", "logits"})
     # Small enough that comparing a batch with every training sample fits in memory.
     samples_per_batch: ClassVar[int] = 1024
+    # A parameter whose values in a grid `score_sweep` serves from one fit, at the largest of them.
+    sweep: ClassVar[str] = ""
 
     def fit(self, train: TrainingSet) -> None:
         """Learn from the training samples, if the method needs to."""
@@ -93,6 +109,14 @@ class Scorer(Component, ABC):
     @abstractmethod
     def score(self, batch: Batch) -> Tensor | ArrayLike:
         """One score for each sample, which must not depend on the rest of the batch."""
+
+    def score_sweep(self, batch: Batch, values: Sequence[Any]) -> Tensor | ArrayLike:
+        """(samples, values): what `score` would give at each value of the parameter `sweep`."""
+        raise NotImplementedError(f"{type(self).__name__} sets `sweep`, so it needs score_sweep()")
+
+
+# A parameter that lists other scorers. The harness hands them over as unfitted objects.
+Scorers = Annotated[list[Scorer], Marker.SCORERS]
 
 
 class OutlierScorer(Scorer, ABC):
@@ -147,6 +171,10 @@ class Threshold:
 class Calibrator(Component, ABC):
     """Turns the scores of held-out known units into a threshold for each level in `alpha`."""
 
+    # True to be called for each predicted class apart, with that class's scores alone.
+    by_class: ClassVar[bool] = False
+    # False if it does not promise a false-alarm rate of at most alpha, on average.
+    guaranteed: ClassVar[bool] = True
     alpha: Alphas = Field(default=[0.05])
 
     @abstractmethod

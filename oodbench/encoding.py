@@ -1,6 +1,6 @@
 """Trains an encoder's model, restores it, and stores its outputs for every sample."""
 
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from oodbench.components import Encoder
 from oodbench.isolation import isolated
-from oodbench.model import Model
+from oodbench.model import ExternalModel, Model
 from oodbench.samples import Samples
 from oodbench.units import Split, Units
 
@@ -58,7 +58,7 @@ def _check(trained: Model, restored: Model, provides: Set[str], samples: Samples
 
     lost = "the model changed when it was stored; make each of its tensors a parameter or a buffer"
     require(output(trained.features), output(restored.features), lost)
-    if "logits" in provides:
+    if "logits" in provides and not isinstance(restored, ExternalModel):
         require(output(trained), output(restored), lost)
         logits = output(lambda inputs: restored.head(restored.features(inputs)))
         require(output(restored), logits, "forward(inputs) must equal head(features(inputs))")
@@ -85,28 +85,42 @@ def write_outputs(
     model: Model, provides: Set[str], data: Data, roles: Iterable[str], folder: Path
 ) -> None:
     """Write `ROLE.OUTPUT.npy` a piece at a time, so memory does not grow with the data."""
-    makers = {"predictions": model.predict}
-    if "features" in provides:
-        makers["features"] = lambda features: features
-    if "logits" in provides:
-        makers["logits"] = model.head
+    names = ["predictions", *(name for name in ("features", "logits") if name in provides)]
     for role in roles:
         samples = data.samples(role)
         with ExitStack() as stack:
-            files = {
-                n: stack.enter_context((folder / f"{role}.{n}.npy").open("wb")) for n in makers
-            }
+            files = {n: stack.enter_context((folder / f"{role}.{n}.npy").open("wb")) for n in names}
             written = 0
-            for features in samples.features(model):
-                if not torch.isfinite(features).all():
+            for outputs in _outputs(model, samples, provides):
+                if not torch.isfinite(outputs["features"]).all():
                     raise ValueError(f"the model gave NaN or infinite features on {role} samples")
-                for name, make in makers.items():
-                    piece = np.ascontiguousarray(make(features.clone()).cpu().numpy())
+                for name in names:
+                    piece = np.ascontiguousarray(outputs[name].cpu().numpy())
                     if not written:
                         header = np.lib.format.header_data_from_array_1_0(piece)
                         header["shape"] = (len(samples), *piece.shape[1:])
                         np.lib.format.write_array_header_1_0(files[name], header)
                     files[name].write(piece.data)
-                written += len(features)
+                written += len(outputs["features"])
         if written != len(samples):
             raise ValueError(f"the model gave {written} features for {len(samples)} samples")
+
+
+def _outputs(model: Model, samples: Samples, provides: Set[str]) -> Iterator[dict[str, Tensor]]:
+    if isinstance(model, ExternalModel):
+        return (outputs_of(model, inputs, provides) for inputs in samples.pieces())
+    return (_from_features(model, features, provides) for features in samples.features(model))
+
+
+def outputs_of(model: Model, inputs: Tensor, provides: Set[str]) -> dict[str, Tensor]:
+    """The features, the predictions and any logits of some samples."""
+    if not isinstance(model, ExternalModel):
+        return _from_features(model, model.features(inputs), provides)
+    features, logits = model.outputs(inputs)
+    return {"features": features, "logits": logits, "predictions": logits.argmax(dim=1)}
+
+
+def _from_features(model: Model, features: Tensor, provides: Set[str]) -> dict[str, Tensor]:
+    # Copies, because a head may work in place.
+    outputs = {"features": features, "predictions": model.predict(features.clone())}
+    return outputs | ({"logits": model.head(features.clone())} if "logits" in provides else {})

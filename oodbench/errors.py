@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
+from oodbench.imports import is_installed_path
+
 # A plugin that calls sys.exit must not end the whole run. Ctrl-C must.
 PLUGIN_FAULTS = (Exception, SystemExit)
 
@@ -42,8 +44,21 @@ def one_line(text: object) -> str:
 
 
 def describe(error: BaseException, file: str | None = None) -> str:
-    """One line for an exception, pointing at the last line that ran in the plugin's `file`."""
-    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
-    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return one_line(f"{kind}{error}{place}")
+    """One line for an exception, pointing at the last line of the plugin's own that ran.
+
+    That is a line of `file`, or of any code that is not installed, such as a notebook's.
+    """
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.filename == file or _is_users(frame.filename)]
+    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    if isinstance(error, InputError):
+        return one_line(f"{error}{place}")
+    line = f": {own[-1].line}" if own and own[-1].line else ""
+    return one_line(f"{type(error).__name__}: {error}{place}{line}")
+
+
+def _is_users(file: str) -> bool:
+    if not file.endswith(".py"):
+        return file.startswith(("<ipython", "<stdin"))
+    libraries = [Path(__file__).parent, Path(traceback.__file__).parent]
+    return not (is_installed_path(file) or any(map(Path(file).is_relative_to, libraries)))

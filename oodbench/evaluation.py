@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from oodbench import unit_tables
 from oodbench.components import Calibrator, Threshold
 from oodbench.errors import InputError
-from oodbench.kinds import ERRORS
-from oodbench.metrics import compute_metrics, kinds_of
+from oodbench.kinds import ERRORS, kinds_of
+from oodbench.metrics import compute_metrics
 from oodbench.toolkit.statistics import majority_vote
 from oodbench.units import UNKNOWN, Indices, Split, Units
 
@@ -74,47 +73,47 @@ def evaluate(
         raise InputError("no test unit is out of scope; add shifts or unknown units")
     if not (roles["calibration"].any() and roles["test"].any()):
         raise InputError("the model gets every calibration unit or every test unit wrong")
-    calibration = columns["score"][roles["calibration"]]
-    p_values = calibrator.p_values(calibration.copy(), columns["score"][test])
-    if p_values is not None:
-        columns["p_value"] = np.full(len(test), np.nan)
-        columns["p_value"][test] = p_values
+    # The units that share a threshold, and the scores that set it.
+    strata = [np.ones(len(test), dtype=bool)]
+    if calibrator.by_class:
+        strata = [columns["prediction"] == c for c in range(len(pieces[0].split.classes))]
+    calibration = [columns["score"][stratum & roles["calibration"]] for stratum in strata]
+    for stratum, scores in zip(strata, calibration, strict=True):
+        p_values = calibrator.p_values(scores.copy(), columns["score"][stratum & test])
+        if p_values is not None:
+            columns.setdefault("p_value", np.full(len(test), np.nan))[stratum & test] = p_values
 
-    thresholds = {alpha: _threshold(calibrator, calibration, alpha) for alpha in calibrator.alpha}
+    found = {a: [threshold_of(calibrator, s, a) for s in calibration] for a in calibrator.alpha}
+    levels = {alpha: [threshold.value for threshold in each] for alpha, each in found.items()}
     window, step_seconds = pieces[0].split.window, pieces[0].units.step_seconds
-    if window and step_seconds:
-        for alpha, threshold in thresholds.items():
-            first = [first_alarms(piece.scores > threshold.value, piece.counts) for piece in pieces]
+    # A run's class is known only at its end, so a threshold by class has no time to rejection.
+    if window and step_seconds and not calibrator.by_class:
+        for alpha, (level,) in levels.items():
+            first = [first_alarms(piece.scores > level, piece.counts) for piece in pieces]
             # A window's verdict comes with its last row.
             columns[f"rejected_after@{alpha}"] = (np.concatenate(first) + window - 1) * step_seconds
-    _write_table(columns, folder / "units.parquet")
+    classes = pieces[0].split.classes if calibrator.by_class else None
     return {
+        **unit_tables.write(columns, [v for each in levels.values() for v in each], folder),
         "units": {role: int(rows.sum()) for role, rows in roles.items()},
         "groups": dict(sorted(Counter(kinds[roles["unknown"]].tolist()).items())),
-        "metrics": compute_metrics(columns, {a: t.value for a, t in thresholds.items()}, averages),
-        "thresholds": {
-            str(alpha): {
-                "value": _json_number(t.value),
-                "note": str(t.note),
-                "details": {name: _json_number(value) for name, value in t.details.items()},
-            }
-            for alpha, t in thresholds.items()
-        },
+        "metrics": compute_metrics(columns, levels, averages),
+        "thresholds": {str(alpha): _as_stored(each, classes) for alpha, each in found.items()},
     }
 
 
-def _write_table(columns: Columns, file: Path) -> None:
-    table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
-    # Results are committed, so they should be small. Ids and scores hardly ever repeat.
-    unique = {"id": "DELTA_BYTE_ARRAY", "score": "BYTE_STREAM_SPLIT"}
-    pq.write_table(
-        table,
-        file,
-        compression="zstd",
-        store_schema=False,
-        use_dictionary=[name for name in columns if name not in unique],
-        column_encoding=unique,
-    )
+def _as_stored(thresholds: list[Threshold], classes: Sequence[str] | None) -> dict[str, Any]:
+    if classes is None:
+        (only,) = thresholds
+        details = {name: _json_number(value) for name, value in only.details.items()}
+        return {"value": _json_number(only.value), "note": str(only.note), "details": details}
+    named = list(zip(classes, thresholds, strict=True))
+    return {
+        "value": None,
+        "by_class": [_json_number(threshold.value) for threshold in thresholds],
+        "note": next((f"for class {name}, {t.note}" for name, t in named if t.note), ""),
+        "details": {f"{n}/{c}": _json_number(v) for c, t in named for n, v in t.details.items()},
+    }
 
 
 def _json_number(value: float) -> float | None:
@@ -129,7 +128,7 @@ def first_alarms(alarms: NDArray[np.bool_], counts: Indices) -> NDArray[np.float
     return first
 
 
-def _threshold(calibrator: Calibrator, calibration: NDArray[Any], alpha: float) -> Threshold:
+def threshold_of(calibrator: Calibrator, calibration: NDArray[Any], alpha: float) -> Threshold:
     threshold = calibrator.threshold(calibration.copy(), alpha)
     if not isinstance(threshold, Threshold) or not threshold.value > -math.inf:
         raise InputError(f"threshold() must return an ob.Threshold of a number, not {threshold!r}")

@@ -62,10 +62,11 @@ class Code:
                 raise InputError(f"{spec.origin} was edited during the run; run it again")
 
 
-def code_of(cls: type, registered_by: str | None = None) -> Code:
+def code_of(cls: type, registered_by: str | None = None, also: Iterable[str] = ()) -> Code:
     """Digest the modules that define and register a class, and every helper that they reach.
 
     Comments and formatting do not count, nor do the other components in those modules.
+    `also` names more modules that the class will import.
     """
     homes = {cls.__module__, registered_by or cls.__module__}
     own_packages = {"oodbench", *map(imports.top_level, homes)}
@@ -83,7 +84,7 @@ def code_of(cls: type, registered_by: str | None = None) -> Code:
             late[spec.name] = source
         return tree
 
-    roots = [*homes, *(base.__module__ for base in cls.__mro__)]
+    roots = [*homes, *also, *(base.__module__ for base in cls.__mro__)]
     roots += imports.held_by(sys.modules[cls.__module__])
     reached = imports.reach(roots, read, own_packages)
     if homes.isdisjoint(sources):

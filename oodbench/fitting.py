@@ -39,8 +39,7 @@ class Encoded:
     def outputs(self, role: str, needs: Set[str]) -> Outputs:
         files = self.folder.glob(f"{role}.*.npy")
         arrays = {file.name.split(".")[1]: np.load(file, mmap_mode="r") for file in files}
-        inputs = self.data.samples(role).inputs
-        return Outputs(arrays, inputs, self.model, set(needs), self.data.device)
+        return Outputs(arrays, self.data.samples(role), self.model, set(needs), self.data.device)
 
     def private(self) -> "Encoded":
         """The same, with one copy of the model that nothing else holds."""

@@ -36,6 +36,16 @@ def find(name: str) -> ModuleSpec | None:
     return next(filter(None, [finder.find_spec(name) for finder in finders]), None)
 
 
+def module_of(path: str) -> str | None:
+    """The module that an import path such as `sklearn.svm.OneClassSVM` or `net:Net` leads into."""
+    name, colon, _ = path.partition(":")
+    if not all(map(str.isidentifier, name.split("."))):
+        return None
+    while name and not find(name):
+        name = "" if colon else name.rpartition(".")[0]
+    return name or None
+
+
 def is_standard(name: str) -> bool:
     if top_level(name) not in sys.stdlib_module_names:
         return False
@@ -47,7 +57,10 @@ def is_standard(name: str) -> bool:
 
 
 def is_installed(spec: ModuleSpec) -> bool:
-    place = spec.origin or next(iter(spec.submodule_search_locations or []), "")
+    return is_installed_path(spec.origin or next(iter(spec.submodule_search_locations or []), ""))
+
+
+def is_installed_path(place: str) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(Path(place).parts)
 
 

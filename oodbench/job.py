@@ -4,21 +4,27 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import product
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from oodbench import results
 from oodbench.cache import Cache, Entry
+from oodbench.choice import Choice
 from oodbench.errors import PLUGIN_FAULTS, InputError, describe
 from oodbench.fingerprint import digest, files_digest
-from oodbench.plan import plan_seed, variants
-from oodbench.results import Protocol, Result
+from oodbench.grids import joined
+from oodbench.plan import Plan, variants
+from oodbench.results import Protocol, Result, Tuning
 from oodbench.stage import Stage
-from oodbench.stages import Evaluate, Load, SplitUnits
+from oodbench.stages import Load, Score, SplitUnits
 from oodbench.suite import Suite
 from oodbench.toolkit.checkpoints import log
+from oodbench.tuning import Trial
 
 
 class Job:
@@ -37,23 +43,29 @@ class Job:
             transient=True,
             disable=not console.is_terminal,
         )
-        self.task = self.bar.add_task("", total=len(suite.seeds) * len(suite.scorers))
+        self.task = self.bar.add_task("", total=len(suite.seeds) * len(suite.methods))
+
+    def prepare(self) -> None:
+        """Read and split the data, and refuse all that can be refused before any training."""
+        self.loaded, splits, self.protocol = self._prepare_data()
+        self.plans = [
+            Plan(self.suite, splits[seed], self.device, lambda split: split.run(self.cache).facts)
+            for seed in self.suite.seeds
+        ]
+        self._preflight()
 
     def execute(self) -> dict[str, list[tuple[Result, Path]]]:
         """Each method's results with their folders, for the methods that ran on every seed."""
-        suite = self.suite
-        loaded, splits, protocol = self._prepare_data()
-        rows: dict[str, list[tuple[Result, Path]]] = {method: [] for method in suite.scorers}
-        plan: dict[tuple[int, str], Evaluate] = {}
-        for seed in suite.seeds:
-            facts = splits[seed].run(self.cache).facts
-            stages = plan_seed(suite, splits[seed], facts, self.device)
-            plan |= {(seed, method): stage for method, stage in stages.items()}
+        rows: dict[str, list[tuple[Result, Path]]] = {method: [] for method in self.suite.methods}
         with self.bar:
-            for (seed, method), stage in plan.items():
-                if method not in self.failures and (entry := self._evaluate(stage, seed, method)):
-                    result = self._result(method, stage, protocol, loaded, entry)
-                    rows[method].append((result, entry.folder))
+            for plan, method in product(self.plans, rows):
+                if method not in self.failures:
+                    try:
+                        rows[method].append(self._run(plan, method))
+                    except _Failed as failure:
+                        affected = rows if failure.shared else [method]
+                        problem = f"seed {plan.split.seed}: {failure}"
+                        self.failures = dict.fromkeys(affected, problem) | self.failures
                 self.bar.advance(self.task)
         # Keeping only the seeds on which a method happened to work would flatter it.
         return {method: row for method, row in rows.items() if method not in self.failures}
@@ -64,8 +76,8 @@ class Job:
             load = Load(dataset, files_digest(dataset.create().sources()))
             with self.bar:
                 loaded = self._step(load, f"read {dataset.cls.name}")
-            content = loaded.facts["content"]
-            splits = {s: SplitUnits(dataset, load, content, s) for s in {0, *suite.seeds}}
+            content, raw = loaded.facts["content"], suite.encoder.cls.external
+            splits = {s: SplitUnits(dataset, load, content, s, raw) for s in {0, *suite.seeds}}
             digests = {s: split.run(self.cache).facts["digest"] for s, split in splits.items()}
         except InputError as error:
             raise suite.blame("dataset", error) from error
@@ -78,39 +90,90 @@ class Job:
         protocol = Protocol(task=suite.task, version=suite.version, data=content, split=rule)
         return loaded, splits, protocol
 
-    def _evaluate(self, stage: Evaluate, seed: int, method: str) -> Entry | None:
+    def _preflight(self) -> None:
+        """Only for what must be computed, since a check may import heavy libraries."""
+        done = {
+            row for plan in self.plans for (row, _), last in plan.last.items() if self._has(last)
+        }
+        pending: list[tuple[str, Choice[Any]]] = []
+        for name, method in self.suite.methods.items():
+            scorers = [] if name in done else method.candidates.values() or [method.scorer]
+            pending += [(f"scorers.{name}", each) for scorer in scorers for each in scorer.family()]
+        if pending:
+            pending += [("encoder", self.suite.encoder), ("calibrator", self.suite.calibrator)]
+            pending += [(f"shifts.{name}", shift) for name, shift in self.suite.shifts.items()]
+        for key, choice in pending:
+            try:
+                choice.create().preflight()
+            except InputError as error:
+                raise self.suite.blame(key, error) from error
+            except PLUGIN_FAULTS:
+                continue  # its own stage meets the same fault, and then fails only its own rows
+
+    def _has(self, stage: Stage) -> bool:
+        return self.cache.get(stage.key) is not None
+
+    def _run(self, plan: Plan, method: str) -> tuple[Result, Path]:
+        tuning, seconds = self._tune(plan, method) if method in plan.trials else (None, {})
+        stage = plan.last[method, tuning.picked if tuning else ""]
+        if not (entry := self.cache.get(stage.key)):
+            self._score(stage.score, f"score {method}")
+            with _failing(stage, f"calibrator {stage.component.cls.name}: "):
+                entry = stage.run(self.cache)
+        facts = {name: value for name, value in entry.facts.items() if name != "seconds"}
+        result = Result(
+            format=results.FORMAT,
+            suite=self.suite.name,
+            protocol=self.protocol,
+            method=method,
+            seed=plan.split.seed,
+            **self.variants[method],
+            notes=self.loaded.facts["notes"],
+            **{name: plan.facts[name] for name in ("classes", "too_short")},
+            pretrained=self._pretrained,
+            tuning=tuning,
+            **facts | {"timings": facts["timings"] | seconds},
+        )
+        return result, entry.folder
+
+    def _tune(self, plan: Plan, name: str) -> tuple[Tuning, dict[str, float]]:
+        """The candidate with the best mean AUROC on validation data, or the first of equals."""
+        method, auroc, seconds = self.suite.methods[name], {}, 0.0
+        for label, trials in plan.trials[name].items():
+            facts = [self._score(trial, f"try {label} for {name}").facts for trial in trials]
+            auroc[label] = fmean(each["auroc"] for each in facts)
+            seconds += sum(each["seconds"] for each in facts)
+        picked = max(auroc, key=auroc.__getitem__)
+        settings = {
+            n: v for n, v in method.candidates[picked].settings().items() if n in method.tuned
+        }
+        tuning = Tuning(on=plan.tunes_on(method), picked=picked, settings=settings, auroc=auroc)
+        return tuning, {"tune": seconds}
+
+    def _score(self, stage: Score, description: str) -> Entry:
+        """Run the stage and those before it one by one, to know which of them fails."""
         if entry := self.cache.get(stage.key):
             return entry
-        encoder, calibrator = self.suite.encoder, self.suite.calibrator
+        encode, encoder = stage.encode, self.suite.encoder.cls.name
+        prefix = joined([f"seed {encode.seed}", self.suite.label])
+        if withheld := getattr(encode.train.split, "classes", None):
+            prefix += f", without {', '.join(withheld)}"
         try:
-            self._step(stage.score.encode.train, f"seed {seed}: train {encoder.cls.name}")
-            self._step(stage.score.encode, f"seed {seed}: encode")
-        except InputError as error:
-            raise self.suite.blame("encoder", error) from error
-        except PLUGIN_FAULTS as error:
-            problem = f"seed {seed}: encoder {encoder.cls.name}: {describe(error, encoder.file)}"
-            self.failures = dict.fromkeys(self.suite.scorers, problem) | self.failures
-            return None
-        for purpose, shifts in {"test": stage.score.tested, "pool": stage.score.pooled}.items():
+            with _failing(encode, f"encoder {encoder}: ", shared=not withheld):
+                self._step(encode.train, f"{prefix}: train {encoder}")
+                self._step(encode, f"{prefix}: encode")
+        except _Failed as failure:
+            if failure.shared and isinstance(failure.__cause__, InputError):
+                raise self.suite.blame("encoder", failure.__cause__) from failure.__cause__
+            raise
+        for purpose, shifts in {"test": stage.tested, "pool": stage.pooled}.items():
             for name, shift in shifts.items():
-                try:
-                    self._step(shift, f"seed {seed}: shift {name} for the {purpose}")
-                except PLUGIN_FAULTS as error:
-                    problem = f"seed {seed}: shift {name}: {describe(error, shift.component.file)}"
-                    affected = self.suite.scorers if purpose == "test" else [method]
-                    self.failures = dict.fromkeys(affected, problem) | self.failures
-                    return None
-        try:
-            self._step(stage.score, f"seed {seed}: score {method}")
-        except PLUGIN_FAULTS as error:
-            self.failures[method] = f"seed {seed}: {describe(error, stage.score.component.file)}"
-            return None
-        try:
-            return stage.run(self.cache)
-        except PLUGIN_FAULTS as error:
-            problem = f"calibrator {calibrator.cls.name}: {describe(error, calibrator.file)}"
-            self.failures[method] = f"seed {seed}: {problem}"
-            return None
+                with _failing(shift, f"shift {name}: ", shared=purpose == "test"):
+                    self._step(shift, f"{prefix}: shift {name} for the {purpose}")
+        with _failing(stage, f"{description}: " if isinstance(stage, Trial) else ""):
+            return self._step(
+                stage, f"{prefix}: {description.removesuffix(' ' + self.suite.label)}"
+            )
 
     def _step(self, stage: Stage, description: str) -> Entry:
         if entry := self.cache.get(stage.key):
@@ -125,22 +188,19 @@ class Job:
     def _pretrained(self) -> bool:
         return bool(self.suite.encoder.create().pretrained)
 
-    def _result(
-        self, method: str, stage: Evaluate, protocol: Protocol, loaded: Entry, entry: Entry
-    ) -> Result:
-        split = stage.score.encode.train.split.run(self.cache)
-        return Result(
-            format=results.FORMAT,
-            suite=self.suite.name,
-            protocol=protocol,
-            method=method,
-            seed=stage.score.encode.seed,
-            **self.variants[method],
-            notes=loaded.facts["notes"],
-            **{name: split.facts[name] for name in ("classes", "too_short")},
-            pretrained=self._pretrained,
-            **{name: value for name, value in entry.facts.items() if name != "seconds"},
-        )
+
+class _Failed(Exception):
+    shared = False  # true if every row needs the stage that failed
+
+
+@contextmanager
+def _failing(stage: Stage, prefix: str, shared: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except PLUGIN_FAULTS as error:
+        failure = _Failed(prefix + describe(error, stage.component.file))
+        failure.shared = shared
+        raise failure from error
 
 
 @contextmanager

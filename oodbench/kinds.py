@@ -5,11 +5,21 @@ A kind is an unknown group, a shift, or the model's own errors. A family is a se
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from oodbench.errors import InputError
+from oodbench.units import UNKNOWN
 
 ERRORS = "errors"  # clean known units that the model gets wrong
 SEEN, UNSEEN = "seen", "unseen"
+
+
+def kinds_of(table: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
+    """Why each unit is a positive, or "" for a negative. Only the `oms` task needs a column."""
+    return table.get("kind", np.where(table["label"] == UNKNOWN, table["group"], ""))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import auc, average_precision_score, roc_curve
 
-from oodbench.kinds import ERRORS
+from oodbench.kinds import ERRORS, kinds_of
 from oodbench.toolkit.statistics import macro_f1, wilson_interval
 from oodbench.units import UNKNOWN
 
@@ -21,10 +21,13 @@ Metrics = dict[str, float | None]
 
 def compute_metrics(
     table: Mapping[str, Array],
-    thresholds: Mapping[float, float],
+    thresholds: Mapping[float, Sequence[float]],
     averages: Mapping[str, Sequence[str]] = {},
 ) -> Metrics:
-    """`averages` names sets of kinds, such as "far". Each gets the mean of its kinds' figures."""
+    """Each alpha has one threshold, or one for each predicted class.
+
+    `averages` names sets of kinds, such as "far". Each gets the mean of its kinds' figures.
+    """
     test = {name: column[table["role"] == "test"] for name, column in table.items()}
     scores, kinds = test["score"], kinds_of(test)
     positive = kinds != ""
@@ -33,8 +36,11 @@ def compute_metrics(
 
     metrics = ranking_metrics(scores[negative], scores[positive])
     metrics |= _classification(test["label"][clean], test["prediction"][clean], "")
-    for alpha, threshold in thresholds.items():
-        rejected = scores > threshold
+    rejections = {
+        alpha: scores > (np.take(levels, test["prediction"]) if len(levels) > 1 else levels[0])
+        for alpha, levels in thresholds.items()
+    }
+    for alpha, rejected in rejections.items():
         metrics |= _verdicts(rejected[negative], rejected[positive], f"@{alpha}")
         accepted = clean & ~rejected
         metrics |= _classification(
@@ -46,7 +52,7 @@ def compute_metrics(
                 metrics |= _time_to_rejection(times[(kinds == kind) & rejected], f"@{alpha}/{kind}")
 
     by_kind = {
-        str(kind): _separation(scores[negative], scores[kinds == kind], thresholds)
+        str(kind): _separation(scores, rejections, negative, kinds == kind)
         for kind in np.unique(kinds[positive])
     }
     for name, members in ({kind: [kind] for kind in by_kind} | dict(averages)).items():
@@ -55,20 +61,15 @@ def compute_metrics(
     return metrics
 
 
-def kinds_of(table: Mapping[str, Array]) -> Array:
-    """Why each unit is a positive, or "" for a negative. Only the `oms` task needs a column."""
-    return table.get("kind", np.where(table["label"] == UNKNOWN, table["group"], ""))
-
-
 def _separation(
-    known: Array, unknown: Array, thresholds: Mapping[float, float]
+    scores: Array, rejections: Mapping[float, Array], negative: Array, positive: Array
 ) -> dict[str, float]:
     figures = {
-        "auroc": auroc(known, unknown),
-        "fpr95": _false_positives_at_95(*_pooled(known, unknown)),
+        "auroc": auroc(scores[negative], scores[positive]),
+        "fpr95": _false_positives_at_95(*_pooled(scores[negative], scores[positive])),
     }
-    for alpha, threshold in thresholds.items():
-        detected, passed = float(np.mean(unknown > threshold)), float(np.mean(known <= threshold))
+    for alpha, rejected in rejections.items():
+        detected, passed = float(np.mean(rejected[positive])), float(np.mean(~rejected[negative]))
         figures[f"detection_rate@{alpha}"] = detected
         figures[f"balanced_accuracy@{alpha}"] = (detected + passed) / 2
     return figures

@@ -53,3 +53,29 @@ class Model(nn.Module):
         if unused := [name for name in names if layers[name] not in seen]:
             raise InputError(f"the model never runs its layer {unused[0]!r}")
         return features, [seen[layers[name]] for name in names]
+
+
+class ExternalModel(Model):
+    """A network that was trained elsewhere, whose logits need not come from its features alone.
+
+    Scorers that reshape features, or read the last layer, need `last_layer` to be set.
+    """
+
+    last_layer: nn.Linear | None
+    no_head = "the model has no last layer that makes its logits from its features"
+
+    def outputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The features and the logits, from one pass."""
+        raise NotImplementedError(f"{type(self).__name__} must define outputs()")
+
+    def features(self, inputs: Tensor) -> Tensor:
+        return self.outputs(inputs)[0]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.outputs(inputs)[1]
+
+    @property
+    def head(self) -> nn.Module:  # type: ignore[override]
+        if self.last_layer is None:
+            raise InputError(self.no_head)
+        return self.last_layer

@@ -3,7 +3,8 @@
 import inspect
 import unicodedata
 from collections.abc import Mapping
-from typing import Any, ClassVar, get_origin, get_type_hints
+from enum import Enum, auto
+from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hints
 
 from pydantic import (
     BaseModel,
@@ -25,6 +26,13 @@ STRICT = ConfigDict(
 )
 
 
+class Marker(Enum):
+    """Kinds of parameter that the harness resolves before a component gets them."""
+
+    IMPORT_PATH = auto()
+    SCORERS = auto()
+
+
 def schema_of(cls: type) -> type[BaseModel]:
     """A model of the class's public annotated fields, inherited ones included."""
     hints: dict[str, Any] = {}
@@ -35,6 +43,8 @@ def schema_of(cls: type) -> type[BaseModel]:
         found = get_type_hints(holder, include_extras=True)
         # A ClassVar such as `name` stays one even where a subclass annotates it again.
         hints |= {n: t for n, t in found.items() if get_origin(hints.get(n)) is not ClassVar}
+    as_written = Annotated[list[Any], Marker.SCORERS]
+    hints |= {name: as_written for name, hint in hints.items() if Marker.SCORERS in get_args(hint)}
     fields: dict[str, Any] = {
         name: (hint, getattr(cls, name, ...))
         for name, hint in hints.items()
@@ -52,6 +62,10 @@ def _is_plain_data(hint: Any) -> bool:
     return True
 
 
+def marked(schema: type[BaseModel], marker: Marker) -> list[str]:
+    return [name for name, field in schema.model_fields.items() if marker in field.metadata]
+
+
 def defaults_of(schema: type[BaseModel]) -> dict[str, Any]:
     optional = {n: field for n, field in schema.model_fields.items() if not field.is_required()}
     return {name: field.get_default(call_default_factory=True) for name, field in optional.items()}
@@ -63,14 +77,18 @@ def validate(schema: type[BaseModel], values: Mapping[str, Any]) -> dict[str, An
         if key not in schema.model_fields:
             raise ParameterError(key, InputError.unknown("key", key, schema.model_fields))
     values = defaults_of(schema) | dict(values)
+    # Scorers may be objects, which JSON cannot carry, so only their number is validated here.
+    lists = [key for key in marked(schema, Marker.SCORERS) if isinstance(values.get(key), list)]
+    scorers = {key: values[key] for key in lists}
+    values |= {key: ["scorer"] * len(members) for key, members in scorers.items()}
     for key, value in values.items():
         try:
-            to_json(value)
-        except ValueError:
+            to_json(value, fallback=_from_numpy)
+        except (ValueError, AttributeError):
             raise ParameterError(key, f"should be plain data, got {value!r:.80}") from None
     try:
         # As JSON, a list may stand for a tuple and text for a path, but "5" is still no number.
-        return dict(schema.model_validate_json(to_json(values)))
+        return dict(schema.model_validate_json(to_json(values, fallback=_from_numpy))) | scorers
     except ValidationError as error:
         fault = error.errors()[0]
         key = str(fault["loc"][0])
@@ -81,7 +99,15 @@ def validate(schema: type[BaseModel], values: Mapping[str, Any]) -> dict[str, An
         match fault["loc"]:
             case (_, int(entry), str(inner), *_) if inner.isidentifier():
                 problem = f"entry {entry + 1}: {inner}: {problem}"
-        raise ParameterError(key, f"{problem}, got {fault['input']!r:.80}") from None
+        problem += f", got {fault['input']!r:.80}"
+        if fault["type"] in ("int_type", "float_type") and isinstance(fault["input"], list):
+            problem += f"; for a row for each value, write `grid: {{{key}: [...]}}`"
+        raise ParameterError(key, problem) from None
+
+
+def _from_numpy(value: Any) -> Any:
+    """In Python, a parameter often comes from np.arange or the like."""
+    return value.tolist()
 
 
 def is_label(text: object) -> bool:

@@ -1,35 +1,89 @@
 """Turns a suite into stages, and refuses what its data rules out, before any training."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from oodbench.components import OutlierScorer
+from oodbench.choice import Choice
+from oodbench.components import Scorer
 from oodbench.errors import InputError
 from oodbench.kinds import ERRORS, Kinds
-from oodbench.stage import Facts, harness_code
+from oodbench.rows import Method, TuneOn, outlier_scorers
+from oodbench.stage import Facts, Stage, harness_code
 from oodbench.stages import Alter, Encode, Evaluate, Score, SplitUnits, Train
 from oodbench.suite import Suite
+from oodbench.tuning import Trial, Withhold, folds
 
 
-def plan_seed(suite: Suite, split: SplitUnits, facts: Facts, device: str) -> dict[str, Evaluate]:
-    """The last stage of each row, given what the split reported."""
-    kinds = _kinds(suite, facts)
-    encode = Encode(suite.encoder, Train(suite.encoder, split, facts["training"], device))
-    tested = {name: Alter(shift, encode, "test") for name, shift in suite.shifts.items()}
-    rows = {}
-    for method, scorer in suite.scorers.items():
-        trained_on = []
-        if issubclass(scorer.cls, OutlierScorer):
+class Plan:
+    """The stages of one seed. `facts_of` runs a split, since its facts shape what follows."""
+
+    def __init__(
+        self, suite: Suite, split: SplitUnits, device: str, facts_of: Callable[[Stage], Facts]
+    ) -> None:
+        self.suite, self.split, self.device, self.facts_of = suite, split, device, facts_of
+        self.facts = facts_of(split)
+        self.kinds = _kinds(suite, self.facts)
+        self.encode = self._encode(split)
+        self.tested = {name: Alter(s, self.encode, "test") for name, s in suite.shifts.items()}
+        self.pooled = {n: Alter(s, self.encode, "validation") for n, s in suite.shifts.items()}
+        self.last: dict[tuple[str, str], Evaluate] = {}  # by row and by candidate, or ""
+        self.trials: dict[str, dict[str, list[Trial]]] = {}  # of each tuned row, by candidate
+        for name, method in suite.methods.items():
             try:
-                trained_on = kinds.handed(scorer.parameters["trains_on"])
+                for label, scorer in (method.candidates or {"": method.scorer}).items():
+                    self.last[name, label] = self._evaluate(method, scorer)
+                if method.candidates:
+                    self.trials[name] = self._trials(method)
             except InputError as error:
-                raise suite.blame(f"scorers.{method}", error) from None
-        pooled = {
-            n: Alter(s, encode, "validation") for n, s in suite.shifts.items() if n in trained_on
+                raise suite.blame(f"scorers.{name}", error) from None
+
+    def tunes_on(self, method: Method) -> TuneOn:
+        return method.tune_on or ("pool" if self.kinds.pooled else "classes")
+
+    def _encode(self, split: SplitUnits) -> Encode:
+        train = Train(self.suite.encoder, split, self.facts_of(split)["training"], self.device)
+        return Encode(self.suite.encoder, train)
+
+    def _evaluate(self, method: Method, scorer: Choice[Scorer]) -> Evaluate:
+        handed = [
+            self.kinds.handed(each.parameters["trains_on"]) for each in outlier_scorers(scorer)
+        ]
+        trained_on = handed[0] if handed else []
+        if any(kinds != trained_on for kinds in handed):
+            raise InputError("the scorers that it lists must agree on `trains_on`")
+        pooled = {name: shift for name, shift in self.pooled.items() if name in trained_on}
+        values, column = [], None
+        if method.swept:
+            values = [each.parameters[scorer.cls.sweep] for each in method.swept]
+            column, scorer = method.swept.index(scorer), method.swept[values.index(max(values))]
+        score = Score(scorer, self.encode, self.suite.task, self.tested, pooled, trained_on, values)
+        return Evaluate(self.suite.calibrator, score, self.kinds, column)
+
+    def _trials(self, method: Method) -> dict[str, list[Trial]]:
+        rounds: list[tuple[Encode, str, Mapping[str, Alter], list[str]]]
+        if self.tunes_on(method) == "pool":
+            if not (kinds := list(self.kinds.pooled)):
+                raise InputError("it is tuned on the pool, but this suite sets no `pool` aside")
+            pooled = {name: shift for name, shift in self.pooled.items() if name in kinds}
+            rounds = [(self.encode, self.suite.task, pooled, kinds)]
+        elif self.suite.encoder.cls.external:
+            raise InputError(
+                "a model that was trained elsewhere has seen every known class, so none can be "
+                "withheld for `tune`; set some outliers aside as the dataset's `pool`"
+            )
+        elif len(self.facts["classes"]) < 3:
+            raise InputError("`tune` needs three known classes to withhold one, or else a `pool`")
+        else:
+            rounds = [(self._without(f), "ood", {}, f) for f in folds(self.facts["classes"])]
+        return {
+            label: [Trial(scorer, e, task, {}, shifts, kinds) for e, task, shifts, kinds in rounds]
+            for label, scorer in method.candidates.items()
         }
-        score = Score(scorer, encode, suite.task, tested, pooled, trained_on)
-        rows[method] = Evaluate(suite.calibrator, score, kinds)
-    return rows
+
+    def _without(self, classes: list[str]) -> Encode:
+        whole = self.split
+        arguments = whole.component, whole.load, whole.content, whole.seed
+        return self._encode(Withhold(*arguments, whole=whole, classes=classes))
 
 
 def _kinds(suite: Suite, facts: Facts) -> Kinds:
@@ -52,12 +106,12 @@ def variants(suite: Suite) -> Mapping[str, dict[str, Any]]:
     shared = {"dataset": suite.dataset, "encoder": suite.encoder, "calibrator": suite.calibrator}
     shared |= {f"shifts.{name}": shift for name, shift in suite.shifts.items()}
     settings = {kind: choice.settings() for kind, choice in shared.items()}
-    code = {kind: choice.code.source[:12] for kind, choice in shared.items()}
+    code = {kind: choice.source for kind, choice in shared.items()}
     code["harness"] = harness_code().source[:12]
     return {
-        method: {
-            "settings": settings | {"scorer": scorer.settings()},
-            "code": code | {"scorer": scorer.code.source[:12]},
+        name: {
+            "settings": settings | {"scorer": method.settings()},
+            "code": code | {"scorer": method.scorer.source},
         }
-        for method, scorer in suite.scorers.items()
+        for name, method in suite.methods.items()
     }

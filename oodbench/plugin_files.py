@@ -3,10 +3,12 @@
 import ast
 import hashlib
 import sys
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
+from functools import cache
 from importlib import invalidate_caches
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
+from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -15,35 +17,70 @@ from oodbench import imports
 from oodbench.errors import InputError
 from oodbench.fingerprint import source_of
 
+PREFIX = "oodbench_file_"  # of the module that a plugin file becomes
 # What `release` must undo.
 _folders: list[str] = []
 _helpers: set[str] = set()
 _displaced: dict[str, ModuleType] = {}
 
 
-def prepare(files: Sequence[Path], installed: Set[str]) -> None:
+def prepare(files: Sequence[Path]) -> None:
     """Make the files' folders importable, and set aside any older import of their helpers."""
     release()
-    for folder in map(str, dict.fromkeys(file.parent for file in files)):
-        _folders.append(folder)
-        sys.path.append(folder)  # last, so that a stray `random.py` there replaces nothing
-    invalidate_caches()
+    installed_plugins.cache_clear()
     for file in files:
-        _helpers.update(_helper_packages(_reached(file).values(), installed))
-    _displaced.update(_unload(_helpers))
-    for spec in (spec for file in files for spec in _reached(file).values()):
-        if imports.top_level(spec.name) in _helpers and spec.cached:
+        _add_folder(file.parent)
+    for file in files:
+        _renew(_imports_of(file))
+
+
+def expose(folder: Path, module: str) -> None:
+    """The same for a module of the user's that a parameter names."""
+    _add_folder(folder)
+    _renew([module])
+    _refuse_namesakes(folder, _reached([module]))
+    if (found := imports.find(module)) and not Path(found.origin or "").is_relative_to(folder):
+        raise InputError(f"`{module}` could mean the one in {folder} or {found.origin}; rename it")
+
+
+def is_fresh(module: str) -> bool:
+    """True if the module was read from its file for this run."""
+    return module.startswith(PREFIX) or imports.top_level(module) in _helpers
+
+
+@cache
+def installed_plugins() -> frozenset[str]:
+    return frozenset(imports.top_level(entry.module) for entry in entry_points(group="oodbench"))
+
+
+def _add_folder(folder: Path) -> None:
+    if str(folder) not in _folders:
+        _folders.append(str(folder))
+        sys.path.append(str(folder))  # last, so that a stray `random.py` there replaces nothing
+        invalidate_caches()
+
+
+def _renew(modules: Sequence[str]) -> None:
+    packages = _helper_packages(_reached(modules).values()) - _helpers
+    _helpers.update(packages)
+    _displaced.update(_unload(packages))
+    for spec in _reached(modules).values():
+        if imports.top_level(spec.name) in packages and spec.cached:
             with suppress(OSError):  # bytecode is stamped to the second, which can hide an edit
                 Path(spec.cached).unlink()
 
 
-def import_file(file: Path, installed: Set[str]) -> ModuleType:
-    for name, found in _reached(file).items():
-        beside = file.parent.joinpath(*name.split("."))
+def _refuse_namesakes(folder: Path, reached: Mapping[str, ModuleSpec]) -> None:
+    for name, found in reached.items():
+        beside = folder.joinpath(*name.split("."))
         for own in filter(Path.is_file, [beside.with_suffix(".py"), beside / "__init__.py"]):
             if found.origin and not own.samefile(found.origin) and not imports.is_installed(found):
                 raise InputError(f"`{name}` could mean {own} or {found.origin}; rename one")
-    name = "oodbench_file_" + hashlib.sha256(bytes(file)).hexdigest()[:12]
+
+
+def import_file(file: Path) -> ModuleType:
+    _refuse_namesakes(file.parent, _reached(_imports_of(file)))
+    name = PREFIX + hashlib.sha256(bytes(file)).hexdigest()[:12]
     spec = spec_from_file_location(name, file)
     if spec is None:
         raise InputError("a plugin file's name must end in .py")
@@ -54,8 +91,8 @@ def import_file(file: Path, installed: Set[str]) -> ModuleType:
     finally:
         sys.dont_write_bytecode = was_off
         # Only now are helpers known that the file finds through sys.path, or by a computed name.
-        reached = _reached(file, imports.held_by(module))
-        _helpers.update(_helper_packages(reached.values(), installed))
+        reached = _reached([*_imports_of(file), *imports.held_by(module)])
+        _helpers.update(_helper_packages(reached.values()))
     return module
 
 
@@ -71,14 +108,18 @@ def release() -> None:
         record.clear()
 
 
-def _reached(file: Path, also: Iterable[str] = ()) -> dict[str, ModuleSpec]:
+def _imports_of(file: Path) -> list[str]:
+    return list(imports.imported_by(imports.parse(file.read_bytes())))
+
+
+def _reached(modules: Iterable[str]) -> dict[str, ModuleSpec]:
     def read(spec: ModuleSpec) -> ast.Module:
         return imports.parse(Path(spec.origin or "").read_bytes())
 
-    return imports.reach([*imports.imported_by(imports.parse(file.read_bytes())), *also], read)
+    return imports.reach(modules, read)
 
 
-def _helper_packages(reached: Iterable[ModuleSpec], installed: Set[str]) -> set[str]:
+def _helper_packages(reached: Iterable[ModuleSpec]) -> set[str]:
     """The user's own packages. Installed plugins and compiled code cannot be imported twice."""
     local = {imports.top_level(spec.name) for spec in reached if not imports.is_installed(spec)}
     compiled = {
@@ -87,7 +128,7 @@ def _helper_packages(reached: Iterable[ModuleSpec], installed: Set[str]) -> set[
         if imports.top_level(name) in local
         and str(getattr(module, "__file__", "")).endswith(tuple(EXTENSION_SUFFIXES))
     }
-    return local - compiled - installed - {"oodbench", "__main__"}
+    return local - compiled - installed_plugins() - {"oodbench", "__main__"}
 
 
 def _unload(packages: Set[str]) -> dict[str, ModuleType]:

@@ -12,7 +12,6 @@ import pluggy
 from oodbench import hookspecs, plugin_files
 from oodbench.components import KINDS, Component, Scorer, Shift
 from oodbench.errors import PLUGIN_FAULTS, InputError, describe
-from oodbench.imports import top_level
 from oodbench.parameters import defaults_of, is_label, schema_of
 
 
@@ -20,7 +19,7 @@ from oodbench.parameters import defaults_of, is_label, schema_of
 class Registered:
     kind: str
     cls: type[Component]
-    module: str  # whose hook returned the class
+    module: str | None  # whose hook returned the class
     origin: str
 
     def summary(self) -> dict[str, Any]:
@@ -32,6 +31,7 @@ class Registered:
             "name": self.cls.name,
             "summary": (self.cls.__doc__ or "").strip().partition("\n")[0],
             "parameters": dict.fromkeys(schema.model_fields) | defaults_of(schema),
+            "required": [name for name, f in schema.model_fields.items() if f.is_required()],
             **sets,
             "paper": self.cls.paper,
             "origin": self.origin,
@@ -52,20 +52,33 @@ class Registry:
         for resolved, file in named.items():
             if not resolved.is_file():
                 raise InputError(f"{file}: no such plugin file")
-        installed = {top_level(entry.module) for entry in entries}
-        plugin_files.prepare(list(named), installed)
+        plugin_files.prepare(list(named))
         for resolved, file in named.items():
             try:
-                module = plugin_files.import_file(resolved, installed)
+                module = plugin_files.import_file(resolved)
                 self.components += _components(module, str(file))
             except PLUGIN_FAULTS as error:
                 raise InputError(f"{file}: {describe(error, str(resolved))}") from error
 
+    def clashes(self) -> list[str]:
+        """A line about each name that two plugins define. Using such a name is an error."""
+        problems = []
+        for kind, name in dict.fromkeys((c.kind, c.cls.name) for c in self.components):
+            try:
+                self.find(kind, name)
+            except InputError as error:
+                problems.append(str(error))
+        return problems
+
     def of_kind(self, kind: str) -> list[Registered]:
         return sorted((c for c in self.components if c.kind == kind), key=lambda c: c.cls.name)
 
-    def find(self, kind: str, name: str) -> Registered:
+    def find(self, kind: str, name: str | type) -> Registered:
+        """By name. A class that is handed over from Python needs no hook."""
         candidates = self.of_kind(kind)
+        if isinstance(name, type):
+            unhooked = Registered(kind, _checked(name, KINDS[kind]), None, name.__module__)
+            return next((c for c in candidates if c.cls is name), unhooked)
         found = {c.cls: c for c in candidates if c.cls.name == name}
         if not found:
             raise InputError.unknown(kind[:-1], name, (c.cls.name for c in candidates))

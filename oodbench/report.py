@@ -1,13 +1,19 @@
-"""Results summarised over seeds, for one suite and one protocol."""
+"""Results summarised over seeds, for one suite."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby
+from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oodbench.results import FORMAT, Result
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,10 @@ class Row:
         return self.results[0].method
 
     @property
+    def protocol(self) -> str:
+        return self.results[0].protocol.id
+
+    @property
     def seeds(self) -> list[int]:
         return [result.seed for result in self.results]
 
@@ -46,10 +56,11 @@ class Row:
         return {name: Summary.of([r.metrics.get(name) for r in self.results]) for name in names}
 
     def to_json(self) -> dict[str, Any]:
-        per_seed = ("thresholds", "timings", "shifts", "scorer_report")
+        per_seed = ("thresholds", "timings", "shifts", "encoder_report", "scorer_report", "tuning")
         stored = [result.model_dump(include=set(per_seed)) for result in self.results]
         return {
             "method": self.method,
+            "protocol": self.protocol,
             "seeds": self.seeds,
             "settings": self.results[0].settings,
             "metrics": {name: vars(summary) for name, summary in self.metrics.items()},
@@ -62,20 +73,63 @@ class Row:
 
 @dataclass(frozen=True)
 class Report:
-    """The rows of one protocol, best AUROC first, and why any other method failed."""
+    """A suite's rows, best AUROC first, and why any other method failed.
+
+    A grid on the dataset may give several protocols. Their rows are then apart, in turn.
+    """
 
     suite: str
     rows: list[Row]
     failures: dict[str, str] = field(default_factory=dict)
+    out: Path = Path()  # where the results are stored
 
     @classmethod
-    def of(cls, suite: str, results: Iterable[Result], failures: dict[str, str]) -> "Report":
-        variants: dict[str, dict[int, Result]] = defaultdict(dict)
+    def of(
+        cls, suite: str, results: Iterable[Result], failures: dict[str, str], out: Path = Path()
+    ) -> "Report":
+        variants: dict[tuple[str, str], dict[int, Result]] = defaultdict(dict)
         for result in results:
-            variants[result.variant][result.seed] = result
+            variants[result.protocol.id, result.variant][result.seed] = result
         rows = [Row(list(by_seed.values())) for by_seed in variants.values()]
-        rows.sort(key=lambda row: (-(row.metrics["auroc"].mean or 0), row.method))
-        return cls(suite, rows, failures)
+        order = list(dict.fromkeys(row.protocol for row in rows))
+        rows.sort(
+            key=lambda r: (order.index(r.protocol), -(r.metrics["auroc"].mean or 0), r.method)
+        )
+        return cls(suite, rows, failures, out)
+
+    def by_protocol(self) -> list["Report"]:
+        groups = groupby(self.rows, key=lambda row: row.protocol)
+        return [replace(self, rows=list(rows)) for _, rows in groups]
+
+    def to_frame(self) -> "DataFrame":
+        """A pandas data frame with a row for each method and seed, and a column for each metric."""
+        from pandas import DataFrame
+
+        records = []
+        for result in (result for row in self.rows for result in row.results):
+            scorer = result.settings["scorer"] | (result.tuning.settings if result.tuning else {})
+            settings = result.settings | {"scorer": scorer}
+            records.append(
+                {"method": result.method, "seed": result.seed, "protocol": result.protocol.id}
+                | {name: math.nan if v is None else v for name, v in result.metrics.items()}
+                | {f"{step}_seconds": seconds for step, seconds in result.timings.items()}
+                | {f"{kind}.{n}": v for kind, own in settings.items() for n, v in own.items()}
+            )
+        return DataFrame(records)
+
+    def unit_frame(self, method: str) -> "DataFrame":
+        """A pandas data frame of one method's calibration and test units, on every seed."""
+        import pandas
+
+        from oodbench import unit_tables
+
+        tables = [{"seed": r.seed} | unit_tables.read(r, self.out) for r in self[method].results]
+        return pandas.concat(map(pandas.DataFrame, tables), ignore_index=True)
+
+    def __repr__(self) -> str:
+        from oodbench.tables import plain_text
+
+        return plain_text(self)
 
     def __getitem__(self, method: str) -> Row:
         return {row.method: row for row in self.rows}[method]
@@ -111,7 +165,7 @@ class Report:
         return notes
 
     def to_json(self) -> dict[str, Any]:
-        first = self.rows[0].results[0] if self.rows else None
+        first = self.rows[0].results[0] if len(self.by_protocol()) == 1 else None
         return {
             "format": FORMAT,
             "suite": self.suite,

@@ -1,12 +1,14 @@
 """Stored results: a JSON file and a table of unit scores for each protocol, method and seed.
 
     OUT/results/SUITE-PROTOCOL/METHOD-VARIANT/seed-0.json
+    OUT/results/SUITE-PROTOCOL/units/DIGEST.parquet      what the methods' tables have in common
 
 A variant is one choice of settings and code. Variants never share a folder, so a row never
 mixes them, and a run with fewer seeds never overwrites a fuller one.
 """
 
 import hashlib
+import math
 import os
 import re
 from collections.abc import Iterable, Set
@@ -20,6 +22,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from oodbench.fingerprint import digest
 
 FORMAT: Literal[1] = 1
+SHARED = "units"
+SHORT_DIGEST = "[0-9a-f]" * 12
 
 
 class Protocol(BaseModel):
@@ -39,6 +43,18 @@ class StoredThreshold(BaseModel):
     value: float | None  # None is an infinite threshold
     note: str
     details: dict[str, float | None]
+    by_class: list[float | None] = []  # in place of `value`, one for each predicted class
+
+    @property
+    def levels(self) -> list[float]:
+        return [math.inf if value is None else value for value in self.by_class or [self.value]]
+
+
+class Tuning(BaseModel):
+    on: Literal["pool", "classes"]
+    picked: str  # the label of a candidate, such as "k=5"
+    settings: dict[str, Any]  # the values that it gives the tuned parameters
+    auroc: dict[str, float]  # of each candidate, on validation data
 
 
 class ShiftCounts(BaseModel):
@@ -72,7 +88,10 @@ class Result(BaseModel):
     shifts: dict[str, ShiftCounts] = {}
     scorer_report: dict[str, float | None] = {}
     pictures: dict[str, str] = {}  # PNG files beside this one
+    tuning: Tuning | None = None
     unit_scores: str = ""  # the Parquet file beside this one
+    unit_list: str = ""  # the shared Parquet file with the other columns, if that lacks them
+    conformal_p_values: bool = False  # true if those follow from the scores, and so are left out
 
     @model_validator(mode="after")
     def _has_the_metrics_that_pages_rely_on(self) -> Self:
@@ -94,12 +113,11 @@ def store(out: Path, row: list[tuple[Result, Path]]) -> None:
     """Save one method's results, each with the cache folder of its unit scores and pictures."""
     first = row[0][0]
     folder = first.folder(out)
-    folder.mkdir(parents=True, exist_ok=True)
     for result, made in row:
-        result.unit_scores = _copy(made / "units.parquet", folder, result.seed)
-        result.pictures = {
-            n: _copy(made / f, folder, result.seed) for n, f in result.pictures.items()
-        }
+        prefix = f"seed-{result.seed}."
+        result.unit_list = _copy(made / result.unit_list, folder.parent / SHARED, "")
+        result.unit_scores = _copy(made / result.unit_scores, folder, prefix)
+        result.pictures = {n: _copy(made / f, folder, prefix) for n, f in result.pictures.items()}
         text = result.model_dump_json(indent=1) + "\n"
         write_atomically(folder / f"seed-{result.seed}.json", text.encode())
         _remove_files(folder, result.seed, keep={result.unit_scores, *result.pictures.values()})
@@ -123,16 +141,26 @@ def _retire_if_superseded(old_folder: Path, new_folder: Path, new: Result) -> No
             old_folder.rmdir()
 
 
-def _copy(file: Path, folder: Path, seed: int) -> str:
+def remove_unused_lists(table: Path) -> None:
+    """Delete the shared files of one table that none of its results names."""
+    results, damaged = read(table.glob("*/seed-*.json"))
+    used = {result.unit_list for result in results}
+    for file in [] if damaged else (table / SHARED).glob(f"{SHORT_DIGEST}.parquet"):
+        if file.name not in used:
+            file.unlink()
+
+
+def _copy(file: Path, folder: Path, prefix: str) -> str:
     # Named by content, so the old JSON keeps its own files until the new one replaces it.
     content = file.read_bytes()
-    name = f"seed-{seed}.{hashlib.sha256(content).hexdigest()[:12]}{file.suffix}"
+    name = f"{prefix}{hashlib.sha256(content).hexdigest()[:12]}{file.suffix}"
+    folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / name, content)
     return name
 
 
 def _remove_files(folder: Path, seed: int, keep: Set[str] = frozenset()) -> None:
-    for file in folder.glob(f"seed-{seed}.{'[0-9a-f]' * 12}.*"):
+    for file in folder.glob(f"seed-{seed}.{SHORT_DIGEST}.*"):
         if file.suffix in (".parquet", ".png") and file.name not in keep:
             file.unlink()
 

@@ -8,57 +8,86 @@ from rich.console import Console
 
 from oodbench import leaderboard, plugin_files, results
 from oodbench.cache import Cache
+from oodbench.components import Component
 from oodbench.errors import InputError, describe
 from oodbench.fingerprint import digest
 from oodbench.folders import cache_folder
 from oodbench.job import Job
 from oodbench.report import Report
-from oodbench.suite import Suite, load_suite
+from oodbench.suite import Suite, load_suites
+
+# A component's name, its class, an object of it, or a mapping with one of those as its `name`.
+Named = str | Component | type[Component] | Mapping[str, Any]
 
 
 def run(
-    suite: str | Path,
+    suite: str | Path | Mapping[str, Any] | None = None,
     *,
+    dataset: Named | None = None,
+    encoder: Named | None = None,
+    scorers: Named | Iterable[Named] | None = None,
+    calibrator: Named | None = None,
+    shifts: Named | Iterable[Named] | None = None,
     seeds: Sequence[int] | None = None,
     only: Sequence[str] | None = None,
     plugins: str | Path | Iterable[str | Path] = (),
-    add: Iterable[str | Mapping[str, Any]] = (),
+    add: Named | Iterable[Named] = (),
     set: Mapping[str, Any] | None = None,
     out: str | Path = "leaderboard",
     device: str = "cpu",
     progress: bool = True,
 ) -> Report:
-    """Run a suite file, or a shipped suite by name, as `oodbench run` does.
+    """Run a suite as `oodbench run` does: a file, a shipped suite's name, or a mapping.
 
-    Bad input raises InputError. A method that fails is listed in the report's `failures`.
+    `dataset` to `shifts` override the suite's, or with no suite make one up. Bad input raises
+    InputError. A method that fails is listed in the report's `failures`.
     """
-    # One name in place of a list would otherwise be read letter by letter.
-    only = [only] if isinstance(only, str) else only
-    plugins = [plugins] if isinstance(plugins, str | Path) else plugins
-    add = [add] if isinstance(add, str | Mapping) else add
+    given: dict[str, Any] = {"dataset": dataset, "encoder": encoder, "calibrator": calibrator}
+    given |= {"scorers": _listed(scorers), "shifts": _listed(shifts)}
+    given = {key: value for key, value in given.items() if value is not None}
     try:
-        plan = load_suite(suite, seeds=seeds, only=only, plugins=plugins, add=add, overrides=set)
-        return _run(plan, Path(out), device, progress)
+        suites = load_suites(
+            given if suite is None else suite,
+            seeds=seeds,
+            only=_listed(only),
+            plugins=_listed(plugins),
+            add=_listed(add),
+            overrides={**({} if suite is None else given), **(set or {})},
+        )
+        return _run(suites, Path(out), device, progress)
     finally:
         plugin_files.release()
 
 
-def _run(plan: Suite, out: Path, device: str, progress: bool) -> Report:
+def _listed(value: Any) -> Any:
+    """One name in place of a list would otherwise be read letter by letter."""
+    if isinstance(value, str | Path | Mapping | Component | type):
+        return [value]
+    return None if value is None else list(value)
+
+
+def _run(suites: list[Suite], out: Path, device: str, progress: bool) -> Report:
     _check_device(device)
     leaderboard.check_folder(out)
     out.mkdir(parents=True, exist_ok=True)
     console = Console(stderr=True, quiet=not progress, markup=False, emoji=False, soft_wrap=True)
-    for problem in plan.broken_plugins:
+    for problem in suites[0].broken_plugins:
         console.print(f"warning: {problem}")
 
-    job = Job(plan, Cache(cache_folder()), device, console)
-    rows = job.execute()
-    with job.cache.lock(f"out/{digest(str(out.resolve()))[:32]}"):
-        for row in rows.values():
+    cache = Cache(cache_folder())
+    jobs = [Job(suite, cache, device, console) for suite in suites]
+    for job in jobs:
+        job.prepare()
+    rows = [row for job in jobs for row in job.execute().values()]
+    with cache.lock(f"out/{digest(str(out.resolve()))[:32]}"):
+        for row in rows:
             results.store(out, row)
+        for table in {row[0][0].folder(out).parent for row in rows}:
+            results.remove_unused_lists(table)
         for problem in leaderboard.write_page(out)[1] if rows else []:
             console.print(f"warning: {problem}")
-    return Report.of(plan.name, (r for row in rows.values() for r, _ in row), job.failures)
+    failures = {method: problem for job in jobs for method, problem in job.failures.items()}
+    return Report.of(suites[0].name, (r for row in rows for r, _ in row), failures, out.absolute())
 
 
 def _check_device(device: str) -> None:

@@ -23,6 +23,7 @@ class Samples:
         self.device = device
         self.window = split.window
         self.classes = len(split.classes)
+        self.class_names, self.channels = list(split.classes), list(units.channels)
         self.shape: tuple[int, ...] = units.rows.shape[1:]
         if self.window:
             self.shape = (self.window, *self.shape)
@@ -32,8 +33,8 @@ class Samples:
         self._centre, self._scale = np.asarray(split.centre), np.asarray(split.scale)
         self._unit_starts = units.bounds[members]
         samples_before = np.cumsum(self.counts) - self.counts
-        self._first_rows = np.repeat(self._unit_starts - samples_before, self.counts)
-        self._first_rows += np.arange(len(self._first_rows))
+        self._elapsed = np.arange(self.counts.sum()) - np.repeat(samples_before, self.counts)
+        self._first_rows = np.repeat(self._unit_starts, self.counts) + self._elapsed
 
     def __len__(self) -> int:
         return len(self._first_rows)
@@ -53,12 +54,25 @@ class Samples:
         positions = torch.from_numpy(place.ravel()).to(self.device)
         return self._scaled(rows).index_select(0, positions).view(-1, *self.shape)
 
+    def elapsed(self, index: Indices) -> Tensor:
+        """How many samples of its unit came before each of these."""
+        return torch.from_numpy(self._elapsed[index]).to(self.device)
+
+    def origins(self, index: Indices) -> Tensor:
+        """The first row of each sample's unit, scaled as its inputs are."""
+        rows, place = np.unique(self._first_rows[index] - self._elapsed[index], return_inverse=True)
+        return self._scaled(rows).index_select(0, torch.from_numpy(place).to(self.device))
+
+    def pieces(self) -> Iterator[Tensor]:
+        """The inputs of every sample, in order."""
+        for start in range(0, len(self), ROWS_PER_PASS):
+            yield self.inputs(slice(start, start + ROWS_PER_PASS))
+
     @torch.no_grad()
     def features(self, model: Model) -> Iterator[Tensor]:
         """The features of every sample, in order, a piece at a time."""
         if not self.window:
-            for start in range(0, len(self), ROWS_PER_PASS):
-                yield model.features(self.inputs(slice(start, start + ROWS_PER_PASS)))
+            yield from map(model.features, self.pieces())
             return
         for start, count in zip(self._unit_starts, self.counts, strict=True):
             for first in range(start, start + count, WINDOWS_PER_PASS):

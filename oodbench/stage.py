@@ -25,7 +25,7 @@ Facts = Mapping[str, Any]
 def harness_code() -> Code:
     from oodbench.stages import Evaluate
 
-    return code_of(Evaluate)
+    return code_of(Evaluate, also=["oodbench.tuning"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Stage(ABC):
                 return self.compute(folder, *inputs)
             finally:  # even after a failure, since what was imported stays imported
                 try:
-                    for code in (self.component.code, harness_code()):
+                    for code in (*(c.code for c in self.component.family()), harness_code()):
                         code.check_unchanged()
                 except InputError:
                     checkpoints.discard()  # other code made them

@@ -8,19 +8,22 @@ Between Encode and Score stand an Alter for each shift, and a FitPart for each p
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oodbench.cache import Entry
 from oodbench.choice import Choice
 from oodbench.components import Calibrator, Dataset, Encoder, Part, Scorer, Shift
 from oodbench.fingerprint import digest
+from oodbench.imports import top_level
 from oodbench.isolation import isolated
 from oodbench.kinds import Kinds
+from oodbench.parameters import Marker, marked, schema_of
 from oodbench.stage import Facts, Stage
 from oodbench.units import POOL, ROLES, UNKNOWN, Split, Units
 
@@ -58,19 +61,22 @@ class SplitUnits(Stage):
     load: Load
     content: str  # stands in for the key of `load`, so that touching a file retrains nothing
     seed: int
+    raw: bool = False  # true to leave the channels unstandardised
 
     @property
     def inputs(self) -> tuple[Stage, ...]:
         return (self.load,)
 
     def identity(self) -> object:
-        return self.content, self.component.key(), self.seed
+        return self.content, self.component.key(), self.seed, self.raw
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         units = Units.open(inputs[0].folder)
         with isolated(self.seed, self.kind):
             split = self.component.create().split(units, self.seed).without_short_units(units)
         split.check(units)
+        if self.raw and np.ndim(split.scale):
+            split = replace(split, centre=0.0, scale=1.0)
         split.save(folder)
         labels = split.labels(units)
         sample_counts = zip(units.groups, split.sample_counts(units), strict=True)
@@ -212,6 +218,7 @@ class Score(Stage):
     tested: Mapping[str, Alter]  # by the shift's name in the suite
     pooled: Mapping[str, Alter]
     trained_on: Sequence[str]  # the kinds of outlier that the scorer is handed
+    swept: Sequence[Any] = ()  # the values of its `sweep` that it is scored at
 
     @property
     def inputs(self) -> tuple[Stage, ...]:
@@ -219,13 +226,14 @@ class Score(Stage):
 
     def identity(self) -> object:
         shifts = [[name, s.key] for name, s in (*self.tested.items(), *self.pooled.items())]
-        return self.encode.key, self.component.key(), self.task, shifts, list(self.trained_on)
+        scorer = self.component.key(), list(self.swept)
+        return self.encode.key, scorer, self.task, shifts, list(self.trained_on)
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         from oodbench import scoring
         from oodbench.fitting import Pool
 
-        fitting, needs = self.encode.fitting(inputs, folder), self.component.cls.needs
+        fitting, needs = self.encode.fitting(inputs, folder), self.component.needs
         clean, (shifted, pooled) = fitting.clean.private(), self.shifts(inputs)
         if self.trained_on:
             pool = {name: clean.altered(entry.folder) for name, entry in pooled.items()}
@@ -234,13 +242,20 @@ class Score(Stage):
         for number, entry in enumerate(shifted.values()):
             tested[f"shift-{number}"] = clean.altered(entry.folder).outputs("test", needs)
         with isolated(self.encode.seed, self.kind):
-            facts = scoring.score(
-                self.component.create(), fitting.training_set(clean, needs), tested, folder
-            )
+            scorer, train = self.component.create(), fitting.training_set(clean, needs)
+            facts = scoring.score(scorer, train, tested, folder, self.swept, self._packages())
         # A part's time counts in full for each row that uses it, whichever of them came first.
         facts["timings"]["fit"] += sum(fitting.part_seconds.values()) - fitting.waited
         handed = list(fitting.pool().outliers) if self.trained_on else []  # not the empty kinds
         return facts | fitting.facts() | {"trained_on": handed}
+
+    def _packages(self) -> list[str]:
+        """The optional libraries behind the scorer, whose versions its result should state."""
+        names = []
+        for choice in self.component.family():
+            paths = marked(schema_of(choice.cls), Marker.IMPORT_PATH)
+            names += [*choice.cls.needs_packages, *(choice.parameters[path] for path in paths)]
+        return [top_level(name.partition(":")[0]) for name in names]
 
     def shifts(self, inputs: Sequence[Entry]) -> tuple[dict[str, Entry], ...]:
         """The entries of the tested and of the pooled shifts, leaving out the empty ones."""
@@ -255,27 +270,29 @@ class Evaluate(Stage):
     component: Choice[Calibrator]
     score: Score
     kinds: Kinds
+    column: int | None = None  # which of the swept values is this row's
 
     @property
     def inputs(self) -> tuple[Stage, ...]:
         return *self.score.inputs, self.score
 
     def identity(self) -> object:
-        return self.score.key, self.component.key(), vars(self.kinds)
+        return self.score.key, self.component.key(), vars(self.kinds), self.column
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         from oodbench.evaluation import Scored, evaluate
 
         load, split, train, encode, *shifts, score = inputs
         clean = Units.open(load.folder), Split.open(split.folder)
-        pieces = [
-            Scored(*clean, role, encode.folder, np.load(score.folder / f"{role}.npy"))
-            for role in SCORED_ROLES
-        ]
+
+        def scores(name: str) -> NDArray[np.float64]:
+            stored = np.load(score.folder / f"{name}.npy", mmap_mode="r")
+            return np.array(stored if self.column is None else stored[:, self.column])
+
+        pieces = [Scored(*clean, role, encode.folder, scores(role)) for role in SCORED_ROLES]
         for number, (name, entry) in enumerate(self.score.shifts(inputs)[0].items()):
             altered = Units.open(entry.folder), Split.open(entry.folder)
-            scores = np.load(score.folder / f"shift-{number}.npy")
-            pieces.append(Scored(*altered, "test", entry.folder, scores, name))
+            pieces.append(Scored(*altered, "test", entry.folder, scores(f"shift-{number}"), name))
         averages = self.kinds.averages(score.facts["trained_on"])
         with isolated(self.score.encode.seed, self.kind):
             facts = evaluate(self.component.create(), self.score.task, pieces, averages, folder)

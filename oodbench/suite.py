@@ -2,29 +2,22 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from importlib.util import find_spec
+from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from oodbench.choice import Choice, map_paths
-from oodbench.components import (
-    ALWAYS_PROVIDED,
-    OUTPUTS,
-    Calibrator,
-    Component,
-    Dataset,
-    Encoder,
-    Scorer,
-    Shift,
-)
-from oodbench.errors import InputError, ParameterError
-from oodbench.fingerprint import code_of
-from oodbench.parameters import STRICT, distinct, is_label, schema_of, validate
+from oodbench import grids, rows
+from oodbench.choice import Choice
+from oodbench.choosing import Chooser, check_packages, validated
+from oodbench.components import ALWAYS_PROVIDED, OUTPUTS, Calibrator, Dataset, Encoder, Shift
+from oodbench.errors import PLUGIN_FAULTS, InputError, ParameterError, describe
+from oodbench.parameters import STRICT, distinct, is_label
 from oodbench.registry import Registry
-from oodbench.suite_file import LISTS, Draft, Section, Source
+from oodbench.rows import Method
+from oodbench.suite_file import COMPONENTS, Draft, Section, Source
 
 
 class Header(BaseModel):
@@ -40,35 +33,35 @@ class Header(BaseModel):
 
 @dataclass(frozen=True)
 class Suite:
+    """A suite with one dataset, encoder and calibrator. A grid on those makes several."""
+
     name: str
     version: int
     task: str
     seeds: list[int]
     dataset: Choice[Dataset]
     encoder: Choice[Encoder]
-    scorers: dict[str, Choice[Scorer]]  # by row name
+    methods: dict[str, Method]  # by row name
     shifts: dict[str, Choice[Shift]]
     calibrator: Choice[Calibrator]
     broken_plugins: list[str]
     sections: dict[str, Section]
+    label: str  # its place in those grids, which ends the name of each row
 
     def blame(self, key: str, error: InputError) -> InputError:
         """Say where the suite chose the component that raised this error."""
-        section = self.sections[key]
-        if isinstance(error, ParameterError):
-            return section.source_of(error.key).error(f"{key}.{error.key}", error.problem)
-        return section.source.error(key if "." in key else f"{key} {section.values['name']}", error)
+        return _blame(self.sections[key], key, error)
 
 
-def load_suite(
-    suite: str | Path,
+def load_suites(
+    suite: str | Path | Mapping[str, Any],
     *,
     seeds: Sequence[int] | None = None,
     only: Sequence[str] | None = None,
     plugins: Iterable[str | Path] = (),
-    add: Iterable[str | Mapping[str, Any]] = (),
+    add: Iterable[Any] = (),
     overrides: Mapping[str, Any] | None = None,
-) -> Suite:
+) -> list[Suite]:
     draft = Draft(suite)
     overrides = dict(overrides or {})
     if "scorers" in overrides:  # first, so that it does not replace what is added
@@ -80,108 +73,116 @@ def load_suite(
         draft.set("seeds", list(seeds), Source("--seeds", Path()))
     if "calibrator" not in draft.components:
         draft.set("calibrator", "conformal", draft.plain.source)
-    for key in ("dataset", "encoder"):
-        if key not in draft.components:
-            raise draft.plain.source.error(key, "is required")
-    header = _validated(Header, draft.plain, draft.plain.values, "")
+    if "dataset" not in draft.components:
+        raise draft.plain.source.error("dataset", "is required")
+    values = {"name": draft.components["dataset"].row} | draft.plain.values
+    header = validated(Header, draft.plain, values, "")
     if not is_label(header["name"]):
         raise draft.plain.source_of("name").error("name", "should be one line of text")
 
-    registry = Registry([*draft.plugins, *map(Path, plugins)])
-    chosen: dict[str, Any] = {
-        key: _choose(registry, f"{key}s", key, s) for key, s in draft.components.items()
-    }
-    scorers = _rows(registry, draft, "scorers")
-    if only is not None:
-        for row in only:
-            if row not in scorers:
-                raise InputError(f"--only: {InputError.unknown('row', row, scorers)}")
-        wanted = {*only, *(section.row for section in added)}
-        scorers = {row: scorer for row, scorer in scorers.items() if row in wanted}
-    if not scorers:
+    chooser = Chooser(Registry([*draft.plugins, *map(Path, plugins)]))
+    _take_default_encoder(draft, chooser)
+    _check_size(draft)
+    options = [_options(chooser, key, draft.components[key]) for key in COMPONENTS]
+    methods = _selected(rows.named(chooser, "scorers", draft.lists["scorers"]), only, added)
+    if not methods:
         raise draft.plain.source.error("scorers", "needs at least one scorer")
     # Sorted, so that the order in which a suite lists them changes no figure.
-    shifts = dict(sorted(_rows(registry, draft, "shifts").items()))
+    shifts = dict(sorted(rows.named(chooser, "shifts", draft.lists["shifts"]).items()))
     if shifts and header["task"] != "oms":
         raise draft.lists["shifts"][0].source.error("shifts", "need `task: oms`")
-    sections = dict(draft.components)
-    for key, choice in chosen.items():
-        _check_packages(sections[key], key, choice.cls)
-    for kind, rows in {"scorers": scorers, "shifts": shifts}.items():
-        for section in draft.lists[kind]:
-            if section.row in rows:
-                key, cls = f"{kind}.{section.row}", rows[section.row].cls
-                sections[key] = section
-                _check_needs(section, key, cls.needs, chosen["encoder"].cls)
-                _check_packages(section, key, cls)
-    return Suite(
-        **header | chosen,
-        scorers=scorers,
-        shifts=shifts,
-        broken_plugins=registry.broken,
-        sections=sections,
-    )
+
+    suites = []
+    for combination in product(*options):
+        labels, sections, choices = zip(*combination, strict=True)
+        label = grids.joined(labels)
+        own = {grids.joined([name, label]): method for name, method in methods.items()}
+        where = dict(zip(COMPONENTS, sections, strict=True))
+        where |= {f"scorers.{name}": method.section for name, method in own.items()}
+        where |= {f"shifts.{section.row}": section for section in draft.lists["shifts"]}
+        chosen: dict[str, Any] = dict(zip(COMPONENTS, choices, strict=True))
+        chosen |= {"methods": own, "shifts": shifts, "sections": where, "label": label}
+        suites.append(Suite(**header | chosen, broken_plugins=chooser.registry.broken))
+        _check(suites[-1])
+    return suites
 
 
-def _rows(registry: Registry, draft: Draft, kind: str) -> dict[str, Choice[Any]]:
-    rows: dict[str, Choice[Any]] = {}
-    for position, section in enumerate(draft.lists[kind]):
-        key = f"{kind}.{section.row}" if is_label(section.values.get("name")) else kind
-        if "as" in section.values and not is_label(section.values["as"]):
-            raise section.source_of("as").error(
-                f"{kind}[{position}].as", "should be a line of text"
-            )
-        choice = _choose(registry, kind, key, section)
-        if rows.setdefault(section.row, choice) != choice:
-            raise section.source.error(key, "two rows have this name; give one another with `as`")
-    return rows
-
-
-def _choose(registry: Registry, kind: str, key: str, section: Section) -> Choice[Any]:
-    values = dict(section.values)
-    if kind in LISTS:
-        values.pop("as", None)
-    name = values.pop("name", None)
-    if not isinstance(name, str):
-        raise section.source_of("name").error(key, f"needs a `name`, got {section.values!r:.80}")
+def _take_default_encoder(draft: Draft, chooser: Chooser) -> None:
+    """Data that is already encoded brings its own, in place of one that was merely inherited."""
+    section = draft.components["dataset"]
+    if "encoder" in draft.components and not draft.inherits_encoder():
+        return
+    setting = {name: values[0] for name, values in grids.axes(section, "grid", "dataset").items()}
+    dataset = chooser.choose("datasets", "dataset", grids.applied(section, "grid", setting))
     try:
-        found = registry.find(kind, name)
+        encoder = dataset.create().default_encoder()
     except InputError as error:
-        problem = "; ".join([str(error), *registry.broken])
-        raise section.source_of("name").error(key, problem) from None
-    parameters = {
-        name: map_paths(value, partial(_absolute, section.source_of(name).folder))
-        for name, value in _validated(schema_of(found.cls), section, values, f"{key}.").items()
-    }
-    return Choice(found.cls, parameters, code_of(found.cls, found.module))
+        raise _blame(section, "dataset", error) from error
+    except PLUGIN_FAULTS as error:
+        raise _blame(section, "dataset", InputError(describe(error, dataset.file))) from error
+    if encoder:
+        draft.set("encoder", encoder, section.source)
+    elif "encoder" not in draft.components:
+        raise draft.plain.source.error("encoder", "is required")
 
 
-def _absolute(folder: Path, path: Path) -> Path:
-    return (folder / path.expanduser()).resolve()
+def _check_size(draft: Draft) -> None:
+    total = sum(map(rows.count, draft.lists["scorers"])) or 1
+    total *= prod(grids.size(grids.axes(s, "grid", key)) for key, s in draft.components.items())
+    if total > grids.MAX_ROWS:
+        problem = f"the grids make {total:,} rows and candidates; the limit is {grids.MAX_ROWS:,}"
+        raise draft.plain.source.error("grid", problem)
 
 
-def _validated(
-    schema: type[BaseModel], section: Section, values: dict[str, Any], prefix: str
-) -> dict[str, Any]:
-    try:
-        return validate(schema, values)
-    except ParameterError as error:
-        raise section.source_of(error.key).error(prefix + error.key, error.problem) from None
+def _options(
+    chooser: Chooser, key: str, section: Section
+) -> list[tuple[str, Section, Choice[Any]]]:
+    """Each setting of the dataset, the encoder or the calibrator, with its label."""
+    if "tune" in section.values:
+        raise section.source_of("tune").error(f"{key}.tune", "is for scorers; use `grid` here")
+    options = []
+    for setting in grids.settings(grids.axes(section, "grid", key)):
+        one = grids.applied(section, "grid", setting)
+        options.append((grids.label(setting, f"{key}."), one, chooser.choose(f"{key}s", key, one)))
+    return options
 
 
-def _check_needs(section: Section, key: str, needs: Iterable[str], encoder: type[Encoder]) -> None:
+def _selected(
+    methods: dict[str, Method], only: Sequence[str] | None, added: list[Section]
+) -> dict[str, Method]:
+    """`only` names rows, or whole grids."""
+    if only is None:
+        return methods
+    names = {*methods, *(method.section.row for method in methods.values())}
+    for row in only:
+        if row not in names:
+            raise InputError(f"--only: {InputError.unknown('row', row, names)}")
+    wanted = {*only, *(section.row for section in added)}
+    return {name: method for name, method in methods.items() if {name, method.section.row} & wanted}
+
+
+def _check(suite: Suite) -> None:
+    readers: dict[str, Choice[Any]] = {f"shifts.{n}": shift for n, shift in suite.shifts.items()}
+    readers |= {f"scorers.{name}": method.scorer for name, method in suite.methods.items()}
+    for key, choice in ({key: getattr(suite, key) for key in COMPONENTS} | readers).items():
+        try:
+            if key in readers:
+                _check_needs(choice.needs, suite.encoder.cls)
+            check_packages(choice)
+        except InputError as error:
+            raise suite.sections[key].source.error(key, error) from None
+
+
+def _check_needs(needs: set[str], encoder: type[Encoder]) -> None:
     provided = {*encoder.provides, *ALWAYS_PROVIDED}
-    for need in sorted(set(needs) - provided):
-        problem: object = InputError.unknown("need", need, OUTPUTS)
-        if need in OUTPUTS:
-            problem = f"needs {need!r}, but encoder {encoder.name!r} gives only " + ", ".join(
-                sorted(provided)
-            )
-        raise section.source.error(key, problem)
+    for need in sorted(needs - provided):
+        if need not in OUTPUTS:
+            raise InputError.unknown("need", need, OUTPUTS)
+        gives = ", ".join(sorted(provided))
+        raise InputError(f"needs {need!r}, but encoder {encoder.name!r} gives only {gives}")
 
 
-def _check_packages(section: Section, key: str, cls: type[Component]) -> None:
-    for module, package in cls.needs_packages.items():
-        if not find_spec(module):
-            problem = f'{cls.name} needs {module}, which comes with: pip install "{package}"'
-            raise section.source.error(key, problem)
+def _blame(section: Section, key: str, error: InputError) -> InputError:
+    if isinstance(error, ParameterError):
+        return section.source_of(error.key).error(f"{key}.{error.key}", error.problem)
+    return section.source.error(key if "." in key else f"{key} {section.row}", error)

@@ -1,19 +1,22 @@
 """Reads suite files and overrides into one draft that remembers where each value came from."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from oodbench.choice import parameters_of
+from oodbench.components import Component
 from oodbench.errors import InputError, one_line
 from oodbench.folders import shipped_suites
 
 COMPONENTS = ("dataset", "encoder", "calibrator")
 PLAIN_KEYS = ("name", "version", "task", "seeds")
 LISTS = ("scorers", "shifts")
-KEYS = (*PLAIN_KEYS, *COMPONENTS, *LISTS, "plugins", "extends")
+KEYS = (*PLAIN_KEYS, *COMPONENTS, *LISTS, "add", "plugins", "extends")
 MAX_BYTES = 250_000
 MAX_VALUES = 50_000
 MAX_EXTENDS = 32
@@ -38,27 +41,44 @@ class Section:
     values: dict[str, Any] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, component: Any, key: str, source: Source) -> "Section":
+        section = cls(source)
+        section.update(_mapping(component, key, source), source)
+        return section
+
     def update(self, values: dict[str, Any], source: Source) -> None:
+        for word in ("grid", "tune"):  # a later value replaces the list of them
+            if isinstance(listed := self.values.get(word), dict):
+                self.values[word] = {n: each for n, each in listed.items() if n not in values}
         self.values |= values
         self.sources |= dict.fromkeys(values, source)
 
     def source_of(self, key: str) -> Source:
         return self.sources.get(key, self.source)
 
+    def without(self, *keys: str) -> "Section":
+        return replace(self, values={k: v for k, v in self.values.items() if k not in keys})
+
     @property
     def row(self) -> str:
-        return str(self.values.get("as", self.values.get("name")))
+        name = self.values.get("as", self.values.get("name"))
+        return str(getattr(name, "name", name))
 
 
 class Draft:
     """A suite before validation. Later files and options override earlier ones."""
 
-    def __init__(self, suite: str | Path) -> None:
-        file = _locate(str(suite), Path())
-        self.plain = Section(Source(str(file), file.parent))
+    def __init__(self, suite: str | Path | Mapping[str, Any]) -> None:
         self.components: dict[str, Section] = {}
         self.lists: dict[str, list[Section]] = {key: [] for key in LISTS}
         self.plugins: list[Path] = []
+        if isinstance(suite, Mapping):
+            self.plain = Section(Source("the suite", Path()))
+            self._take(dict(suite), self.plain.source, ())
+            return
+        file = _locate(str(suite), Path())
+        self.plain = Section(Source(str(file), file.parent))
         self._read(file, ())
         if "name" not in self.plain.values:
             self.plain.update({"name": file.stem}, self.plain.source)
@@ -78,22 +98,27 @@ class Draft:
             self._apply(top, {rest: value} if rest else value, source)
 
     def add(self, key: str, component: Any, source: Source) -> Section:
-        section = Section(source)
-        section.update(_mapping(component, key, source), source)
-        self.lists[key].append(section)
-        return section
+        self.lists[key].append(Section.of(component, key, source))
+        return self.lists[key][-1]
+
+    def inherits_encoder(self) -> bool:
+        """True if the dataset was named in a later file or option than the encoder."""
+        order = list(self.components)
+        encoder, dataset = self.components["encoder"], self.components["dataset"]
+        return order.index("encoder") < order.index("dataset") and encoder.source != dataset.source
 
     def _read(self, file: Path, children: tuple[Path, ...]) -> None:
-        source = Source(str(file), file.parent)
         if file.stat().st_size > MAX_BYTES:
             raise InputError(f"{file}: a suite may be at most {MAX_BYTES:,} bytes")
         document = parse_yaml(file.read_bytes(), str(file))
         if not isinstance(document, dict):
             raise InputError(f"{file}: a suite is a mapping with dataset, encoder and scorers")
+        self._take(document, Source(str(file), file.parent), (*children, file.resolve()))
+
+    def _take(self, document: dict[str, Any], source: Source, lineage: tuple[Path, ...]) -> None:
         if "extends" in document:
-            lineage = (*children, file.resolve())
             try:
-                parent = _locate(str(document.pop("extends")), file.parent)
+                parent = _locate(str(document.pop("extends")), source.folder)
             except InputError as error:
                 raise source.error("extends", error) from None
             if parent.resolve() in lineage:
@@ -101,7 +126,7 @@ class Draft:
             if len(lineage) > MAX_EXTENDS:
                 raise source.error("extends", f"at most {MAX_EXTENDS} files may be chained")
             self._read(parent, lineage)
-        for key, value in document.items():
+        for key, value in sorted(document.items(), key=lambda item: item[0] == "add"):
             self._apply(str(key), value, source)
 
     def _apply(self, key: str, value: Any, source: Source) -> None:
@@ -116,19 +141,21 @@ class Draft:
                     k: v for k, v in section.values.items() if k == "alpha" and key == "calibrator"
                 }
                 section.source = source
+                self.components[key] = self.components.pop(key)  # in the order that they were named
             section.update(values, source)
         elif key not in KEYS:
             raise source.error(key, InputError.unknown("key", key, KEYS))
         elif key == "extends":
             raise source.error(key, "can be set only in a suite file")
-        elif not isinstance(value, list):
+        elif not isinstance(value, list | tuple):
             raise source.error(key, f"should be a list, got {value!r:.80}")
         elif key == "plugins":
             self.plugins += [source.folder / Path(str(file)).expanduser() for file in value]
         else:
-            self.lists[key] = []
+            if key != "add":
+                self.lists[key] = []
             for component in value:
-                self.add(key, component, source)
+                self.add("scorers" if key == "add" else key, component, source)
 
 
 def parse_yaml(text: str | bytes, label: str) -> Any:
@@ -164,8 +191,17 @@ def _locate(suite: str, folder: Path) -> Path:
 
 
 def _mapping(value: Any, key: str, source: Source) -> dict[str, Any]:
-    if isinstance(value, str):
-        return {"name": value}
-    if not isinstance(value, dict):
+    """From Python, a component's class or an object of it may stand wherever its name does."""
+    if isinstance(value, str | type | Component):
+        value = {"name": value}
+    if not isinstance(value, Mapping):
         raise source.error(key, f"should be a name or a mapping with a name, got {value!r:.80}")
-    return {str(name): item for name, item in value.items()}
+    values = {str(name): item for name, item in value.items()}
+    if isinstance(component := values.get("name"), Component):
+        listed = [*(values.get("grid") or ()), *(values.get("tune") or ())]
+        try:
+            own = {n: v for n, v in parameters_of(component).items() if n not in listed}
+        except InputError as error:
+            raise source.error(key, error) from None
+        return own | values | {"name": type(component)}
+    return values

@@ -4,6 +4,8 @@ import json
 from collections import Counter
 from dataclasses import dataclass
 
+from tabulate import tabulate
+
 from oodbench.kinds import ERRORS, SEEN, UNSEEN
 from oodbench.report import Report, Row, Summary
 
@@ -48,6 +50,7 @@ TIMES = {
     "90th percentile (s)": "time_to_rejection_p90",
 }
 MISSING = "n/a"
+NO_OUTLIERS = "no outliers"
 
 
 def alphas(report: Report) -> list[str]:
@@ -82,10 +85,27 @@ def overview(report: Report) -> Table:
     return _table(f"{report.suite}, with verdicts at alpha {alpha}", _labelled(report), columns)
 
 
+def plain_text(report: Report) -> str:
+    """What a notebook shows for a report."""
+    shown = [overview(part) for part in report.by_protocol()]
+    blocks = [f"{t.title}\n{tabulate(t.rows, t.header, disable_numparse=True)}" for t in shown]
+    return "\n\n".join([*blocks, *(f"{m} failed: {why}" for m, why in report.failures.items())])
+
+
+def tuning(report: Report) -> list[Table]:
+    """What `tune` picked on each seed."""
+    cells = []
+    for label, row in _labelled(report):
+        if tunings := [result.tuning for result in row.results if result.tuning]:
+            data = "the pool" if tunings[0].on == "pool" else "withheld classes"
+            cells.append([label, data, "; ".join(each.picked for each in tunings)])
+    return [Table("Tuning", ["Method", "Tuned on", "Picked, by seed"], cells)] if cells else []
+
+
 def ranking(report: Report) -> Table:
     table = _table("Ranking", _labelled(report), RANKING)
     table.insert_column(1, "Seeds", [str(len(row.seeds)) for row in report.rows])
-    if any(row.results[0].trained_on for row in report.rows):
+    if any(_trained_on(row) != NO_OUTLIERS for row in report.rows):
         table.insert_column(2, "Trained on", [_trained_on(row) for row in report.rows])
     return table
 
@@ -118,7 +138,7 @@ def exposure_lines(report: Report) -> list[str]:
 
 def details(report: Report) -> list[Table]:
     """Each kind apart, each shift's success, and the figures that scorers recorded."""
-    rows, tables = _labelled(report), []
+    rows, tables = _labelled(report), tuning(report)
     if report.rows[0].results[0].averages:
         for name in ("AUROC", "FPR95"):
             columns = {kind: f"{RANKING[name]}/{kind}" for kind in _kinds(report)}
@@ -150,8 +170,11 @@ def _kinds(report: Report) -> dict[str, int]:
 
 def _trained_on(row: Row) -> str:
     first = row.results[0]
-    chosen = first.settings["scorer"].get("trains_on") or ["the whole pool"]
-    return ", ".join(chosen) if first.trained_on else "no outliers"
+    scorer = first.settings["scorer"]
+    chosen = scorer.get("trains_on", first.trained_on) or ["the whole pool"]
+    if first.tuning and first.tuning.on == "pool":
+        return "tuned on the pool"
+    return ", ".join(chosen) if first.trained_on else NO_OUTLIERS
 
 
 def at_alpha(report: Report, alpha: str) -> list[Table]:
@@ -217,7 +240,10 @@ def _labelled(report: Report) -> list[tuple[str, Row]]:
     distinct = Counter(key for key, _ in {item for own in settings for item in own.items()})
     labels = []
     for row, own in zip(report.rows, settings, strict=True):
-        apart = [text for key, text in own.items() if distinct[key] > 1]
+        # A grid has already put its settings in the name.
+        apart = [
+            t for k, t in own.items() if distinct[k] > 1 and t[: t.index("=") + 1] not in row.method
+        ]
         labels.append(f"{row.method} ({', '.join(apart)})" if apart else row.method)
     uses = Counter(labels)
     return [

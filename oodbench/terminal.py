@@ -21,25 +21,30 @@ def _console() -> Console:
 
 def show_report(report: Report, out: Path) -> None:
     console = _console()
+    for part in report.by_protocol():
+        _show_protocol(console, part)
+    seeds = ", ".join(map(str, report.rows[0].seeds))
+    console.print(f"Seeds: {seeds}. Every alpha, group and metric: {out / PAGE}", soft_wrap=True)
+
+
+def _show_protocol(console: Console, report: Report) -> None:
     families = tables.by_family(report, "auroc", "AUROC, as the mean over kinds and seeds")
     for cells in (row for shown in families for row in shown.rows):
         cells[1:] = [cell.partition(" ± ")[0] for cell in cells[1:]]  # the spreads would not fit
-    for shown in (tables.overview(report), *families):
+    for shown in (tables.overview(report), *families, *tables.tuning(report)):
         columns = [Column(name, overflow="fold") for name in shown.header]
         table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for row in shown.rows:
             table.add_row(*row)
         console.print(shown.title, style="bold")
         console.print(table)
-    seeds = ", ".join(map(str, report.rows[0].seeds))
-    closing = f"Seeds: {seeds}. Every alpha, group and metric: {out / PAGE}"
     lines = [
         tables.units_line(report),
         tables.classes_line(report),
         tables.accuracy_line(report),
         *tables.exposure_lines(report),
     ]
-    for line in [*lines, *report.notes, closing]:
+    for line in [*lines, *report.notes]:
         console.print(line, soft_wrap=True)
 
 
@@ -54,8 +59,10 @@ def show_plugins(listing: dict[str, list[dict[str, Any]]]) -> None:
 
 
 def _details(component: dict[str, Any]) -> Table:
+    parameters = {name: f"{name}={value}" for name, value in component["parameters"].items()}
+    parameters |= {name: f"{name} (required)" for name in component["required"]}
     facts = {
-        "parameters": ", ".join(f"{n}={value}" for n, value in component["parameters"].items()),
+        "parameters": ", ".join(parameters.values()),
         "needs": ", ".join(component.get("needs", [])),
         "provides": ", ".join(component.get("provides", [])),
         "paper": component["paper"],

@@ -1,17 +1,19 @@
 """Helpers that several test files share."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
-import pyarrow.parquet as pq
 import torch
 from PIL import Image
 
 import oodbench as ob
+from oodbench import unit_tables
 from oodbench.batch import Outputs
 from oodbench.components import OUTPUTS
 from oodbench.folders import cache_folder
 from oodbench.results import read_all
+from oodbench.suite import load_suites
 
 PLANT_TYPES = ["LOCA", "LOCAC", "SGATR", "SGBTR", "SLBIC", "SLBOC", "FLB", "RW", "RI"]
 PLANT_CHANNELS = ["P", "TAVG", "LVPZ", "PWR", "RM4"]
@@ -63,7 +65,8 @@ def batch_of(inputs=None, model=None, labels=None, **tensors):
             tensors = {"features": model.features(inputs), "logits": model(inputs)}
     arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
     arrays["predictions"] = np.zeros(len(next(iter(arrays.values()))))
-    outputs = Outputs(arrays, lambda span: inputs[span].clone(), lambda: model, OUTPUTS, "cpu")
+    samples = SimpleNamespace(inputs=lambda span: inputs[span].clone())
+    outputs = Outputs(arrays, samples, lambda: model, OUTPUTS, "cpu")
     return ob.Batch(outputs) if labels is None else ob.TrainingSet(outputs, labels)
 
 
@@ -78,7 +81,13 @@ def metrics_of(report):
 
 def unit_table(method, seed=0, out=Path("leaderboard")):
     (result,) = [r for r in read_all(out)[0] if (r.method, r.seed) == (method, seed)]
-    return pq.read_table(result.folder(out) / result.unit_scores).to_pydict()
+    columns = unit_tables.read(result, out)
+    return {name: [None if v != v else v for v in each.tolist()] for name, each in columns.items()}
+
+
+def load_suite(*arguments, **options):
+    (suite,) = load_suites(*arguments, **options)
+    return suite
 
 
 def exact_squared_distances(queries, bank, k):

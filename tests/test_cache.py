@@ -13,10 +13,9 @@ import torch
 import oodbench as ob
 from oodbench.cache import Cache
 from oodbench.folders import cache_folder
-from oodbench.plan import plan_seed
+from oodbench.plan import Plan
 from oodbench.stages import Load, SplitUnits
-from oodbench.suite import load_suite
-from support import cached, metrics_of, unit_table
+from support import cached, load_suite, metrics_of, unit_table
 
 COMMAND = [sys.executable, "-m", "oodbench"]
 TWO_SCORERS = """
@@ -120,7 +119,7 @@ def test_the_file_that_registers_a_class_is_part_of_its_key(write, scorer_file):
             return [Mine]
         """
         suite = load_suite("quickstart", plugins=[write("p.py", text)], add=["mine"])
-        return suite.scorers["mine"].key()
+        return suite.methods["mine"].scorer.key()
 
     assert key(1) == key(1) != key(-1)
 
@@ -135,8 +134,8 @@ def test_a_class_from_a_factory_follows_its_callers_arguments(write):
         """
         return (
             load_suite("quickstart", plugins=[write("p.py", text)], add=["made"])
-            .scorers["made"]
-            .key()
+            .methods["made"]
+            .scorer.key()
         )
 
     assert key(1) == key(1) != key(-1)
@@ -147,11 +146,11 @@ def test_a_file_named_by_a_parameter_is_part_of_the_key(write, scorer_file):
     plugin = scorer_file("table: Table\ndef score(self, batch): ...", top=top)
     add = [{"name": "mine", "table": {"file": "t.txt"}}]
     suite = load_suite("quickstart", plugins=[plugin], add=add)
-    assert suite.scorers["mine"].create().table.file == Path("t.txt").resolve()
+    assert suite.methods["mine"].scorer.create().table.file == Path("t.txt").resolve()
     write("t.txt", "1")
-    before = suite.scorers["mine"].key()
+    before = suite.methods["mine"].scorer.key()
     write("t.txt", "22")
-    assert suite.scorers["mine"].key() != before
+    assert suite.methods["mine"].scorer.key() != before
 
 
 def test_a_changed_parameter_reruns_only_what_follows_it(small):
@@ -225,7 +224,7 @@ def test_another_process_can_run_a_stage(small):
     suite, cache = load_suite(small), Cache(cache_folder())
     load = Load(suite.dataset, "")
     split = SplitUnits(suite.dataset, load, load.run(cache).facts["content"], 0)
-    stage = plan_seed(suite, split, split.run(cache).facts, "cpu")["msp"]
+    stage = Plan(suite, split, "cpu", lambda split: split.run(cache).facts).last["msp", ""]
     worker = "import pickle, sys; stage, cache = pickle.load(sys.stdin.buffer); stage.run(cache)"
     subprocess.run([sys.executable, "-c", worker], input=pickle.dumps((stage, cache)), check=True)
     facts = cache.get(stage.key).facts

@@ -73,9 +73,9 @@ def test_verdicts_worked_by_hand():
         "time_to_rejection_p90@0.1": 720,
         "time_to_rejection_median@0.1/y": None,
     }
-    metrics = compute_metrics(table, {0.1: 2.0})
+    metrics = compute_metrics(table, {0.1: [2.0]})
     assert {name: metrics[name] for name in expected} == pytest.approx(expected, abs=1e-6)
-    assert compute_metrics(table, {0.1: -1.0})["accuracy_accepted@0.1"] is None
+    assert compute_metrics(table, {0.1: [-1.0]})["accuracy_accepted@0.1"] is None
 
 
 def test_wilson_interval_of_no_events():

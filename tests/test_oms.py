@@ -228,7 +228,7 @@ def test_binary_metrics_match_values_worked_by_hand():
         "kind": np.array(kinds),
         "score": np.array([0, 1, 2, 6, 7, 3, 5, 8, 9.0]),
     }
-    metrics = compute_metrics(table, {0.1: 4.0}, {"both": ["errors", "fog", "absent"]})
+    metrics = compute_metrics(table, {0.1: [4.0]}, {"both": ["errors", "fog", "absent"]})
     expected = {
         "true_positives@0.1": 3,
         "false_negatives@0.1": 1,

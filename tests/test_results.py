@@ -3,10 +3,10 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 
 import oodbench as ob
+from oodbench import unit_tables
 from oodbench.metrics import compute_metrics
 from oodbench.results import read_all
 from support import metrics_of
@@ -110,7 +110,7 @@ def test_an_edited_method_replaces_itself_once_it_has_all_the_seeds(small, score
     latest = run(1, [0, 1])
     assert ranked() == [("mine", 2)]
     assert [r.metrics["auroc"] for r in read_all(OUT)[0]] == metrics_of(latest)["mine"]["auroc"]
-    assert len(list(OUT.rglob("*.parquet"))) == 2
+    assert len(list(OUT.rglob("seed-*.parquet"))) == len(list(OUT.glob("*/*/units/*"))) == 2
 
 
 @pytest.mark.parametrize("change", [{"dataset.known": [0, 1, 3]}, {"version": 2}])
@@ -172,10 +172,7 @@ def test_committed_results_match_their_unit_scores_and_their_page(cli):
     results = [result for result in read_all(OUT)[0] if result.seed == 0]
     assert results
     for result in results:
-        stored = pq.read_table(result.folder(OUT) / result.unit_scores)
-        table = {name: stored[name].to_numpy() for name in stored.column_names}
-        levels = {
-            float(a): np.inf if t.value is None else t.value for a, t in result.thresholds.items()
-        }
+        table = unit_tables.read(result, OUT)
+        levels = {float(alpha): threshold.levels for alpha, threshold in result.thresholds.items()}
         recomputed = compute_metrics(table, levels, result.averages)
         assert {name: recomputed[name] for name in result.metrics} == pytest.approx(result.metrics)

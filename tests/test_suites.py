@@ -4,8 +4,7 @@ import pytest
 
 import oodbench as ob
 from oodbench.folders import shipped_suites
-from oodbench.suite import load_suite
-from support import cached
+from support import cached, load_suite
 
 BOMB = "name: &a0 [x]\n" + "".join(f"k{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
 
@@ -99,7 +98,7 @@ def test_shipped_suites_are_valid(name):
 @pytest.mark.parametrize("ablation", ["inputs", "matrix", "generators"])
 def test_an_ablation_starts_from_the_main_suites_trygen(ablation):
     main, other = load_suite("cifar10-oms"), load_suite(f"cifar10-oms-{ablation}")
-    assert other.scorers["trygen"] == main.scorers["trygen"]
+    assert other.methods["trygen"].scorer == main.methods["trygen"].scorer
 
 
 def test_extends_merges_parameters_of_the_same_component_only(write):
@@ -107,7 +106,7 @@ def test_extends_merges_parameters_of_the_same_component_only(write):
     suite = load_suite(write("child.yaml", text), overrides={"scorers.scope.k": 9})
     assert suite.encoder.parameters.items() >= {("dim", 8), ("learning_rate", 1e-4)}
     assert suite.calibrator.parameters == {"alpha": [0.01, 0.05, 0.1]}
-    assert suite.scorers["scope"].parameters == {"k": 9}
+    assert suite.methods["scope"].scorer.parameters == {"k": 9}
     assert "temperature" not in load_suite("nppad", overrides={"encoder": "mlp"}).encoder.parameters
 
 
@@ -129,7 +128,9 @@ def test_paths_are_relative_to_the_file_that_wrote_them(write, scorer_file):
     )
     text = "extends: quickstart\nplugins: [mine.py]\nscorers: [{name: mine, table: t.npy}]"
     write("base/parent.yaml", text)
-    scorer = load_suite(write("other/child.yaml", "extends: ../base/parent.yaml")).scorers["mine"]
+    scorer = (
+        load_suite(write("other/child.yaml", "extends: ../base/parent.yaml")).methods["mine"].scorer
+    )
     assert scorer.parameters == {"table": Path("base/t.npy").resolve()}
     assert scorer.settings()["table"].startswith("t.npy#")
 

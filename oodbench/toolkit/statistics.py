@@ -14,6 +14,12 @@ def wilson_interval(events: int, trials: int, confidence: float = 0.95) -> tuple
     return float(low), float(high)
 
 
+def conformal_p_values(calibration: NDArray[Any], scores: NDArray[Any]) -> NDArray[np.float64]:
+    """The share of the calibration scores, and of the score itself, that are at least as high."""
+    at_least_as_high = len(calibration) - np.searchsorted(np.sort(calibration), scores)
+    return np.asarray((at_least_as_high + 1) / (len(calibration) + 1))
+
+
 def macro_f1(labels: NDArray[Any], predictions: NDArray[Any]) -> float:
     """The mean F1 of the classes that occur as a label or as a prediction."""
     from sklearn.metrics import f1_score

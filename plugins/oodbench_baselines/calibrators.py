@@ -39,6 +39,7 @@ class Percentile(ob.Calibrator):
     """The 1 - alpha quantile of the calibration scores. It promises nothing."""
 
     name = "percentile"
+    guaranteed = False
 
     def threshold(self, calibration: NDArray[Any], alpha: float) -> ob.Threshold:
         return ob.Threshold(float(np.quantile(calibration, 1 - alpha)))

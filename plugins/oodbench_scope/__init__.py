@@ -1,7 +1,7 @@
 """SCOPE (Aseeri 2026): a contrastive encoder, a nearest-neighbour score, conformal thresholds."""
 
 import oodbench as ob
-from oodbench_scope.conformal import Conformal, ConformalMargin
+from oodbench_scope.conformal import Conformal, ConformalMargin, Mondrian
 from oodbench_scope.encoder import SupconTcn
 from oodbench_scope.knn import Knn
 
@@ -18,4 +18,4 @@ def oodbench_scorers() -> list[type[ob.Scorer]]:
 
 @ob.hookimpl
 def oodbench_calibrators() -> list[type[ob.Calibrator]]:
-    return [Conformal, ConformalMargin]
+    return [Conformal, ConformalMargin, Mondrian]

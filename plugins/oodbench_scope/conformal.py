@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 import oodbench as ob
-from oodbench.toolkit.statistics import wilson_interval
+from oodbench.toolkit.statistics import conformal_p_values, wilson_interval
 
 
 def conformal_threshold(calibration: NDArray[Any], alpha: float) -> ob.Threshold:
@@ -40,8 +40,14 @@ class Conformal(ob.Calibrator):
         return conformal_threshold(calibration, alpha)
 
     def p_values(self, calibration: NDArray[Any], scores: NDArray[Any]) -> NDArray[Any]:
-        at_least_as_high = len(calibration) - np.searchsorted(np.sort(calibration), scores)
-        return np.asarray((at_least_as_high + 1) / (len(calibration) + 1))
+        return conformal_p_values(calibration, scores)
+
+
+class Mondrian(Conformal):
+    """Split conformal within each predicted class, so that the guarantee holds for each."""
+
+    name = "mondrian"
+    by_class = True
 
 
 class ConformalMargin(Conformal):

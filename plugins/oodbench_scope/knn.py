@@ -8,6 +8,7 @@ The second form is the one computed: the first loses small scores to rounding.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pydantic import Field
@@ -25,6 +26,7 @@ class Knn(ob.Scorer):
     paper = "Sun et al. 2022, arXiv:2204.06507"
     needs = {"features"}
     samples_per_batch = 2**19  # the search is quicker for many queries, and bounds its own memory
+    sweep = "k"
     k: int = Field(default=5, ge=1)
 
     def fit(self, train: ob.TrainingSet) -> None:
@@ -35,8 +37,11 @@ class Knn(ob.Scorer):
         self._index = NeighbourIndex(_directions(train.features), self.k)
 
     def score(self, batch: ob.Batch) -> Tensor:
+        return self.score_sweep(batch, [self.k])[:, 0]
+
+    def score_sweep(self, batch: ob.Batch, values: Sequence[int]) -> Tensor:
         squared_distances, _ = self._index.search(_directions(batch.features))
-        return squared_distances[:, -1] / 4
+        return squared_distances[:, [k - 1 for k in values]] / 4
 
 
 def _directions(features: Tensor) -> Tensor:

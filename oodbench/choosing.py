@@ -1,0 +1,124 @@
+"""Turns one mapping of a suite into a component class with valid parameters."""
+
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from oodbench import imports, plugin_files
+from oodbench.choice import Choice, map_paths
+from oodbench.errors import InputError, ParameterError
+from oodbench.fingerprint import Code, code_of
+from oodbench.live_code import code_of_object
+from oodbench.parameters import Marker, marked, schema_of, validate
+from oodbench.registry import Registered, Registry
+from oodbench.suite_file import Section
+
+MAX_DEPTH = 8  # of scorers that list scorers
+
+
+class Chooser:
+    """It remembers each class's schema and code, which all the rows of a grid share."""
+
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self._schemas: dict[type, type[BaseModel]] = {}
+        self._codes: dict[tuple[object, ...], Code] = {}
+
+    def choose(self, kind: str, key: str, section: Section, depth: int = 0) -> Choice[Any]:
+        """`key` is what messages call the section."""
+        found = self.find(kind, key, section)
+        schema = self.schema(found.cls)
+        values = {name: value for name, value in section.values.items() if name != "name"}
+        parameters = validated(schema, section, values, f"{key}.")
+        lists, modules = marked(schema, Marker.SCORERS), []
+        for name, value in parameters.items():
+            source = section.source_of(name)
+            if name not in lists:
+                parameters[name] = map_paths(value, partial(_absolute, source.folder))
+            elif depth == MAX_DEPTH:
+                raise source.error(key, f"scorers may be nested at most {MAX_DEPTH} deep")
+            else:
+                members = [Section.of(member, f"{key}.{name}", source) for member in value]
+                parameters[name] = [
+                    self.choose("scorers", f"{key}.{name}.{m.row}", m, depth + 1) for m in members
+                ]
+        for name in marked(schema, Marker.IMPORT_PATH):
+            source = section.source_of(name)
+            try:
+                parameters[name], module = _importable(parameters[name], source.folder)
+            except InputError as error:
+                raise source.error(f"{key}.{name}", error) from None
+            modules.append(module)
+        return Choice(found.cls, parameters, self._code(found, modules))
+
+    def find(self, kind: str, key: str, section: Section) -> Registered:
+        name, source = section.values.get("name"), section.source_of("name")
+        if not isinstance(name, str | type):
+            raise source.error(key, f"needs a `name`, got {section.values!r:.80}")
+        try:
+            return self.registry.find(kind, name)
+        except InputError as error:
+            raise source.error(key, "; ".join([str(error), *self.registry.broken])) from None
+
+    def schema(self, cls: type) -> type[BaseModel]:
+        if cls not in self._schemas:
+            self._schemas[cls] = schema_of(cls)
+        return self._schemas[cls]
+
+    def _code(self, found: Registered, modules: list[str]) -> Code:
+        if (key := (found.cls, *modules)) not in self._codes:
+            self._codes[key] = (
+                code_of(found.cls, found.module, modules)
+                if found.module
+                else code_of_object(found.cls, modules)
+            )
+        return self._codes[key]
+
+
+def validated(
+    schema: type[BaseModel], section: Section, values: dict[str, Any], prefix: str
+) -> dict[str, Any]:
+    try:
+        return validate(schema, values)
+    except ParameterError as error:
+        raise section.source_of(error.key).error(prefix + error.key, error.problem) from None
+
+
+def check_packages(choice: Choice[Any]) -> None:
+    for member in choice.family():
+        for module, package in member.cls.needs_packages.items():
+            if not find_spec(module):
+                raise InputError(
+                    f'{member.cls.name} needs {module}, which comes with: pip install "{package}"'
+                )
+
+
+def _absolute(folder: Path, path: Path) -> Path:
+    return (folder / path.expanduser()).resolve()
+
+
+def _importable(path: str, folder: Path) -> tuple[str, str]:
+    """The path as `pkgutil.resolve_name` takes it, and its module, which may be in `folder`."""
+    place, _, attribute = path.rpartition(":")
+    folder = folder.resolve()
+    if place.endswith(".py"):
+        file = _absolute(folder, Path(place))
+        if not file.is_file():
+            raise InputError(f"{file}: no such file")
+        if not file.stem.isidentifier():
+            raise InputError(f"Python cannot import a file named {file.name}; rename it")
+        folder, path = file.parent, f"{file.stem}:{attribute}"
+    parts = (path.partition(":")[0] if ":" in path else path.rpartition(".")[0]).split(".")
+    if all(map(str.isidentifier, parts)):
+        own = folder.joinpath(*parts)
+        if own.with_suffix(".py").is_file() or (own / "__init__.py").is_file():
+            plugin_files.expose(folder, ".".join(parts))
+    if (module := imports.module_of(path)) in (None, path):
+        hint = f"is {parts[0]} installed, or beside the suite? " if parts[0] and not module else ""
+        raise InputError(f"cannot import {path!r}; {hint}write it as module:Name or file.py:Name")
+    if module == "__main__":
+        raise InputError(f"{path!r} has no file of its own; move it to one")
+    return path, str(module)

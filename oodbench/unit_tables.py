@@ -1,0 +1,80 @@
+"""The table of units behind a result, in files that are small enough to commit.
+
+The columns that describe the units are the same for every method, so they are stored once.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from oodbench.kinds import kinds_of
+from oodbench.results import SHARED
+from oodbench.toolkit.statistics import conformal_p_values
+
+if TYPE_CHECKING:
+    from oodbench.results import Result
+
+Columns = dict[str, NDArray[Any]]
+DESCRIPTIVE = ("id", "role", "group", "label", "prediction", "kind")
+EXACT_UP_TO = 10_000  # units; the scores of a longer table are shortened
+
+
+def write(columns: Columns, thresholds: Sequence[float], folder: Path) -> dict[str, Any]:
+    """Returns the fields that a result needs for `read`."""
+    own = {name: column for name, column in columns.items() if name not in DESCRIPTIVE}
+    derived = np.array_equal(own.get("p_value", []), _p_values(columns), equal_nan=True)
+    if derived:
+        del own["p_value"]
+    if len(own["score"]) > EXACT_UP_TO:
+        own["score"] = shortened(own["score"], thresholds)
+    files = {"unit_list": "list.parquet", "unit_scores": "scores.parquet"}
+    _write({n: columns[n] for n in DESCRIPTIVE if n in columns}, folder / files["unit_list"])
+    _write(own, folder / files["unit_scores"])
+    return {**files, "conformal_p_values": derived}
+
+
+def read(result: "Result", out: Path) -> Columns:
+    folder = result.folder(out)
+    files = [folder.parent / SHARED / Path(result.unit_list).name] if result.unit_list else []
+    tables = [pq.read_table(file) for file in (*files, folder / Path(result.unit_scores).name)]
+    columns = {name: table[name].to_numpy() for table in tables for name in table.column_names}
+    return columns | ({"p_value": _p_values(columns)} if result.conformal_p_values else {})
+
+
+def shortened(scores: NDArray[np.float64], thresholds: Sequence[float]) -> NDArray[np.float64]:
+    """Cut to 16 bits of mantissa, or as many more as keep every order, tie and verdict."""
+    values, place = np.unique(np.concatenate([scores, thresholds]), return_inverse=True)
+    stored = values.copy()
+    for bits in (32, 24, 16):
+        cut = (values.view(np.int64) & -(1 << 52 - bits)).view(np.float64)
+        apart = cut[1:] != cut[:-1]
+        alone = np.append(apart, True) & np.insert(apart, 0, True)
+        stored[alone] = cut[alone]
+    stored[place[len(scores) :]] = thresholds
+    return stored[place[: len(scores)]]
+
+
+def _p_values(table: Mapping[str, NDArray[Any]]) -> NDArray[np.float64]:
+    test = table["role"] == "test"
+    calibration = table["score"][~test & (kinds_of(table) == "")]
+    return np.where(test, conformal_p_values(calibration, table["score"]), np.nan)
+
+
+def _write(columns: Columns, file: Path) -> None:
+    table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
+    unique = {"id": "DELTA_BYTE_ARRAY", "score": "BYTE_STREAM_SPLIT"}  # these hardly ever repeat
+    pq.write_table(
+        table,
+        file,
+        compression="zstd",
+        compression_level=12,
+        store_schema=False,
+        write_statistics=False,
+        use_dictionary=[name for name in columns if name not in unique],
+        column_encoding={name: encoding for name, encoding in unique.items() if name in columns},
+    )
