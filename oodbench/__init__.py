@@ -18,9 +18,11 @@ if TYPE_CHECKING:
         Threshold,
     )
     from oodbench.errors import InputError
+    from oodbench.exporting import export
     from oodbench.folders import data_folder
     from oodbench.hookspecs import hookimpl
     from oodbench.model import ExternalModel, Model
+    from oodbench.monitor import Monitor, Verdict
     from oodbench.report import Report
     from oodbench.runner import run
     from oodbench.samples import Samples
@@ -35,6 +37,7 @@ __all__ = [
     "ImportPath",
     "InputError",
     "Model",
+    "Monitor",
     "OutlierScorer",
     "Part",
     "Report",
@@ -46,7 +49,9 @@ __all__ = [
     "Threshold",
     "TrainingSet",
     "Units",
+    "Verdict",
     "data_folder",
+    "export",
     "hookimpl",
     "run",
 ]
@@ -67,9 +72,11 @@ _HOMES = {
         "Threshold",
     ],
     "errors": ["InputError"],
+    "exporting": ["export"],
     "folders": ["data_folder"],
     "hookspecs": ["hookimpl"],
     "model": ["ExternalModel", "Model"],
+    "monitor": ["Monitor", "Verdict"],
     "report": ["Report"],
     "runner": ["run"],
     "samples": ["Samples"],

@@ -31,6 +31,7 @@ class Source(Protocol):
     def inputs(self, index: Indices) -> Tensor: ...
     def elapsed(self, index: Indices) -> Tensor: ...
     def origins(self, index: Indices) -> Tensor: ...
+    def encode(self, model: Model, index: Indices) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,11 @@ class Batch:
         self._require("layers")
         inputs = self._outputs.samples.inputs(self._positions)
         return self._outputs.model().trace_layers(inputs, [name])[1][0]
+
+    def encode(self, model: Model) -> Tensor:
+        """The features under a changed copy of the model. It is quicker on runs than `inputs`."""
+        self._require("inputs")
+        return self._outputs.samples.encode(model, self._positions)
 
     def take(self, chosen: Tensor | ArrayLike) -> Self:
         """Some of these samples, by position or by mask. Nothing is read until it is asked for."""

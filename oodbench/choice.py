@@ -31,7 +31,7 @@ class Choice(Generic[C]):
 
     def create(self) -> C:
         """A new instance for each stage, so that no fit outlives the stage that made it."""
-        return self.cls(**self._with_members(Choice.create))
+        return self.cls(**self.with_members(Choice.create))
 
     def family(self) -> Iterator["Choice[Any]"]:
         """This choice, and those of the scorers that it lists, at any depth."""
@@ -56,7 +56,7 @@ class Choice(Generic[C]):
 
     def key(self, ignoring: Set[str] = frozenset()) -> str:
         """Changes with the code, the parameters, and any file that a parameter names."""
-        parameters = {n: v for n, v in self._with_members(Choice.key).items() if n not in ignoring}
+        parameters = {n: v for n, v in self.with_members(Choice.key).items() if n not in ignoring}
         paths: list[Path] = []
         map_paths(parameters, paths.append)
         return digest(self.cls.name, _plain(parameters, str), files_digest(paths), self.code.key)
@@ -69,9 +69,9 @@ class Choice(Generic[C]):
                 return path.name  # the protocol already names its content
             return f"{path.name}#{content_digest(path)[:8]}"
 
-        return {"name": self.cls.name, **_plain(self._with_members(Choice.settings), show)}
+        return {"name": self.cls.name, **_plain(self.with_members(Choice.settings), show)}
 
-    def _with_members(self, change: Callable[["Choice[Any]"], object]) -> dict[str, Any]:
+    def with_members(self, change: Callable[["Choice[Any]"], object]) -> dict[str, Any]:
         return {
             name: [change(member) for member in value] if _lists_choices(value) else value
             for name, value in self.parameters.items()

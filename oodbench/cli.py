@@ -5,7 +5,7 @@ import json
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 
@@ -18,6 +18,26 @@ plugin_option = click.option(
     "--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load a plugin file. Repeatable."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+set_option = click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Override a value, such as encoder.dim=64 or scorers.scope.k=10. Repeatable.",
+)
+seed_option = click.option("--seed", type=int, help="By default, the suite's first.")
+
+
+def _assigned(assignments: tuple[str, ...]) -> dict[str, Any]:
+    from oodbench.suite_file import parse_yaml
+
+    values = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set: {assignment}: write KEY=VALUE, such as encoder.dim=64")
+        values[key.strip()] = parse_yaml(value, f"--set {key}")
+    return values
 
 
 class Commands(click.Group):
@@ -50,13 +70,7 @@ def main() -> None:
     metavar="SCORER",
     help="Add a row, by name or as '{name: knn, k: 1, as: nearest}'. Repeatable.",
 )
-@click.option(
-    "--set",
-    "assignments",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Override a value, such as encoder.dim=64 or scorers.scope.k=10. Repeatable.",
-)
+@set_option
 @click.option(
     "--out", default="leaderboard", show_default=True, metavar="DIR", help="Where results go."
 )
@@ -80,12 +94,7 @@ def run(
     from oodbench import runner, terminal
     from oodbench.suite_file import parse_yaml
 
-    overrides = {}
-    for assignment in assignments:
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set: {assignment}: write KEY=VALUE, such as encoder.dim=64")
-        overrides[key.strip()] = parse_yaml(value, f"--set {key}")
+    overrides = _assigned(assignments)
     with redirect_stdout(sys.stderr):  # a plugin's print() must not end up in the JSON
         report = runner.run(
             suite,
@@ -130,6 +139,57 @@ def plugins(plugins: tuple[str, ...], as_json: bool) -> None:
 
 
 @main.command()
+@click.argument(
+    "kind",
+    metavar="KIND",
+    type=click.Choice(["scorer", "encoder", "calibrator", "dataset", "shift"]),
+)
+@click.argument("name")
+@click.option("--package", is_flag=True, help="Write an installable package, with a test.")
+def new(kind: str, name: str, package: bool) -> None:
+    """Write a working scorer, encoder, calibrator, dataset or shift to start from."""
+    from oodbench.scaffold import create
+
+    files, commands = create(kind, name, package)
+    click.echo(f"Wrote {', '.join(map(str, files))}. Put your idea in, and then:\n")
+    click.echo("".join(f"    {command}\n" for command in commands), nl=False)
+
+
+@main.command()
+@click.argument("target", metavar="FILE")
+@click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Set a parameter. Repeatable."
+)
+def check(target: str, assignments: tuple[str, ...]) -> None:
+    """Check that each component in FILE, or the installed one of that name, keeps its contract.
+
+    Exits with 1 if a check failed.
+    """
+    from oodbench import terminal
+    from oodbench.testing.targets import check_target
+
+    failed, stdout = False, sys.stdout
+    with redirect_stdout(sys.stderr):
+        for title, outcomes in check_target(target, _assigned(assignments)):
+            terminal.show_outcomes(title, outcomes, stdout)
+            failed |= any(outcome.status == "failed" for outcome in outcomes)
+    if failed:
+        sys.exit(METHOD_FAILED)
+
+
+@main.command()
+@plugin_option
+def schema(plugins: tuple[str, ...]) -> None:
+    """Print the JSON Schema of suite files, for an editor to complete and check them."""
+    from oodbench.registry import Registry
+    from oodbench.schema import suite_schema
+
+    with redirect_stdout(sys.stderr):
+        registry = Registry(map(Path, plugins))
+    click.echo(json.dumps(suite_schema(registry), indent=1))
+
+
+@main.command()
 @click.argument("folder", metavar="[DIR]", default="leaderboard", type=click.Path(path_type=Path))
 def leaderboard(folder: Path) -> None:
     """Write DIR/README.md from the results stored in DIR, and print it.
@@ -144,3 +204,94 @@ def leaderboard(folder: Path) -> None:
         click.echo(f"error: {problem}", err=True)
     if damaged:
         sys.exit(METHOD_FAILED)
+
+
+@main.group()
+def data() -> None:
+    """Look at a suite's data."""
+
+
+@data.command()
+@click.argument("suite")
+@seed_option
+@plugin_option
+@set_option
+@json_option
+def audit(
+    suite: str,
+    seed: int | None,
+    plugins: tuple[str, ...],
+    assignments: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """List copies among SUITE's units, constant channels, and units too short to score."""
+    from oodbench import runner
+    from oodbench.audit import lines
+
+    with redirect_stdout(sys.stderr):
+        found = runner.audit(suite, seed, plugins, _assigned(assignments))
+    if as_json:
+        click.echo(
+            json.dumps({"audits": [{"suite": n, **each} for n, each in found.items()]}, indent=1)
+        )
+        return
+    for name, faults in found.items():
+        click.echo("\n  ".join([f"{name}: {faults['units']:,} units", *lines(faults)]))
+
+
+@main.command()
+@click.argument("suite")
+@click.argument("method", metavar="ROW")
+@click.argument("file", metavar="BUNDLE", type=click.Path(path_type=Path))
+@seed_option
+@click.option(
+    "--alpha", default=0.05, show_default=True, help="The false-alarm rate to keep within."
+)
+@plugin_option
+@set_option
+def export(
+    suite: str,
+    method: str,
+    file: Path,
+    seed: int | None,
+    alpha: float,
+    plugins: tuple[str, ...],
+    assignments: tuple[str, ...],
+) -> None:
+    """Write one ROW of SUITE, with its encoder and threshold, as the file BUNDLE for `monitor`."""
+    from oodbench import exporting
+
+    with redirect_stdout(sys.stderr):
+        about = exporting.export(
+            suite, method, file, seed=seed, alpha=alpha, plugins=plugins, set=_assigned(assignments)
+        )
+    click.echo(
+        f"Wrote {file} ({file.stat().st_size / 1e6:.1f} MB): {about.method} on seed {about.seed}, "
+        f"which at alpha {about.alpha} rejects a score above {about.threshold:.6g}."
+    )
+
+
+@main.command()
+@click.argument("bundle", type=click.Path(path_type=Path))
+@click.argument("run", metavar="[RUN.csv]", default="-", type=click.File("rb"))
+@plugin_option
+@click.option("--encoding", help="The text's encoding, if it is not Unicode.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if in doubt.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a row, and not CSV.")
+def monitor(
+    bundle: Path,
+    run: BinaryIO,
+    plugins: tuple[str, ...],
+    encoding: str | None,
+    decimal: str | None,
+    as_json: bool,
+) -> None:
+    """Print a verdict for each row of a run, from a file or standard input, as it arrives.
+
+    Exits with 2 at a bad row, or if the run ends before a window is full.
+    """
+    from oodbench.watching import watch
+
+    stdout = sys.stdout
+    with redirect_stdout(sys.stderr):
+        watch(bundle, run, stdout, plugins, encoding, decimal, as_json)

@@ -25,10 +25,14 @@ if TYPE_CHECKING:
 ALWAYS_PROVIDED = frozenset({"history", "inputs", "predictions"})
 OUTPUTS = ALWAYS_PROVIDED | {"features", "logits", "layers", "model"}
 
+Level = Annotated[float, Field(gt=0, lt=1)]
 Alphas = Annotated[
-    list[Annotated[float, Field(gt=0, lt=1)]],
+    list[Level],
     Field(min_length=1),
-    BeforeValidator(lambda alpha: alpha if isinstance(alpha, list) else [alpha]),
+    BeforeValidator(
+        lambda alpha: alpha if isinstance(alpha, list) else [alpha],
+        json_schema_input_type=Level | list[Level],
+    ),
     AfterValidator(lambda alphas: sorted(distinct(alphas))),
 ]
 # A parameter such as "package.module:Name" or "file.py:Name". That code is part of the cache key.

@@ -51,7 +51,8 @@ def _check(trained: Model, restored: Model, provides: Set[str], samples: Samples
             return of(inputs.clone())
 
     def require(expected: Tensor, found: Tensor, problem: str) -> None:
-        tolerance = 0.01 * float(expected.nan_to_num().abs().max())  # far above GPU rounding
+        # Far above a GPU's rounding.
+        tolerance = 0.01 * float(expected.nan_to_num().abs().numpy(force=True).max(initial=0))
         same_shape = expected.shape == found.shape
         if not (same_shape and torch.allclose(expected, found, 0, tolerance, equal_nan=True)):
             raise ValueError(problem)
@@ -68,7 +69,8 @@ def _check(trained: Model, restored: Model, provides: Set[str], samples: Samples
 
 
 def restore(encoder: Encoder, data: Data, folder: Path) -> Model:
-    model = _build(encoder, data)
+    with isolated("restore"):  # so that asking for the model draws nothing from a scorer's stream
+        model = _build(encoder, data)
     load_model(model, folder / WEIGHTS)
     return model.eval().requires_grad_(False)
 
@@ -109,18 +111,18 @@ def write_outputs(
 def _outputs(model: Model, samples: Samples, provides: Set[str]) -> Iterator[dict[str, Tensor]]:
     if isinstance(model, ExternalModel):
         return (outputs_of(model, inputs, provides) for inputs in samples.pieces())
-    return (_from_features(model, features, provides) for features in samples.features(model))
+    return (from_features(model, features, provides) for features in samples.features(model))
 
 
 def outputs_of(model: Model, inputs: Tensor, provides: Set[str]) -> dict[str, Tensor]:
     """The features, the predictions and any logits of some samples."""
     if not isinstance(model, ExternalModel):
-        return _from_features(model, model.features(inputs), provides)
+        return from_features(model, model.features(inputs), provides)
     features, logits = model.outputs(inputs)
     return {"features": features, "logits": logits, "predictions": logits.argmax(dim=1)}
 
 
-def _from_features(model: Model, features: Tensor, provides: Set[str]) -> dict[str, Tensor]:
+def from_features(model: Model, features: Tensor, provides: Set[str]) -> dict[str, Tensor]:
     # Copies, because a head may work in place.
     outputs = {"features": features, "predictions": model.predict(features.clone())}
     return outputs | ({"logits": model.head(features.clone())} if "logits" in provides else {})

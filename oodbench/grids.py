@@ -30,7 +30,7 @@ def axes(section: Section, word: str, key: str) -> dict[str, list[Any]]:
             raise source.error(where, f"may list at most {MAX_ROWS:,} values")
         if len({_text(value) for value in values}) < len(values):
             raise source.error(where, "should not repeat a value")
-        if name in section.values and section.source_of(name) is source:
+        if name in section.values and section.sources.get(name) is source:
             raise source.error(where, f"{name} also has a value of its own; remove one")
         found[str(name)] = list(values)
     return found

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from oodbench import results
+from oodbench.audit import Audit, summary
 from oodbench.cache import Cache, Entry
 from oodbench.choice import Choice
 from oodbench.errors import PLUGIN_FAULTS, InputError, describe
@@ -25,6 +26,10 @@ from oodbench.stages import Load, Score, SplitUnits
 from oodbench.suite import Suite
 from oodbench.toolkit.checkpoints import log
 from oodbench.tuning import Trial
+
+
+def console_for(progress: bool) -> Console:
+    return Console(stderr=True, quiet=not progress, markup=False, emoji=False, soft_wrap=True)
 
 
 class Job:
@@ -47,9 +52,14 @@ class Job:
 
     def prepare(self) -> None:
         """Read and split the data, and refuse all that can be refused before any training."""
-        self.loaded, splits, self.protocol = self._prepare_data()
+        self.read_data()
         self.plans = [
-            Plan(self.suite, splits[seed], self.device, lambda split: split.run(self.cache).facts)
+            Plan(
+                self.suite,
+                self.splits[seed],
+                self.device,
+                lambda split: split.run(self.cache).facts,
+            )
             for seed in self.suite.seeds
         ]
         self._preflight()
@@ -70,7 +80,7 @@ class Job:
         # Keeping only the seeds on which a method happened to work would flatter it.
         return {method: row for method, row in rows.items() if method not in self.failures}
 
-    def _prepare_data(self) -> tuple[Entry, dict[int, SplitUnits], Protocol]:
+    def read_data(self) -> None:
         suite, dataset = self.suite, self.suite.dataset
         try:
             load = Load(dataset, files_digest(dataset.create().sources()))
@@ -87,8 +97,9 @@ class Job:
         if suite.task == "oms":  # these decide which units are positives, as the split does
             shifts = {name: shift.settings() for name, shift in suite.shifts.items()}
             rule = digest(rule, shifts, suite.encoder.settings())
-        protocol = Protocol(task=suite.task, version=suite.version, data=content, split=rule)
-        return loaded, splits, protocol
+        self.protocol = Protocol(task=suite.task, version=suite.version, data=content, split=rule)
+        self.loaded, self.splits = loaded, splits
+        self.faults = Audit(dataset, splits[suite.seeds[0]]).run(self.cache).facts
 
     def _preflight(self) -> None:
         """Only for what must be computed, since a check may import heavy libraries."""
@@ -128,7 +139,7 @@ class Job:
             method=method,
             seed=plan.split.seed,
             **self.variants[method],
-            notes=self.loaded.facts["notes"],
+            notes=[*self.loaded.facts["notes"], *summary(self.faults)],
             **{name: plan.facts[name] for name in ("classes", "too_short")},
             pretrained=self._pretrained,
             tuning=tuning,

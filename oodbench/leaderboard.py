@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from tabulate import tabulate
 
-from oodbench import tables
+from oodbench import selection, tables
 from oodbench.errors import InputError
 from oodbench.report import Report
 from oodbench.results import Result, read_all, write_atomically
@@ -40,8 +40,13 @@ def write_page(out: Path) -> tuple[str, list[str]]:
     for result in results:
         protocols[result.suite, result.protocol.id].append(result)
     blocks = [MARKER, "# Leaderboard", INTRODUCTION]
-    for (suite, _), members in sorted(protocols.items()):
-        blocks += _section(Report.of(suite, members, {}))
+    for suite in sorted({suite for suite, _ in protocols}):
+        own = [members for (name, _), members in sorted(protocols.items()) if name == suite]
+        if compared := selection.tables([result for members in own for result in members]):
+            blocks.append(f"## The encoders of {_escape(suite)}")
+            blocks += [text for t in compared for text in (f"{_escape(t.title)}:", _markdown(t))]
+        for members in own:
+            blocks += _section(Report.of(suite, members, {}))
     text = "\n\n".join(blocks) + "\n"
     write_atomically(out / PAGE, text.encode())
     return text, damaged

@@ -1,11 +1,17 @@
 """The network that an encoder builds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from typing import Any
 
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from oodbench.errors import InputError
+
+# From a memory (None at first) and a row, to a new memory and the features of the window that ends
+# there (None until there is one). It leaves the old memory as it was.
+Stream = Callable[[Any, NDArray[Any]], tuple[Any, NDArray[Any] | None]]
 
 
 class Model(nn.Module):
@@ -24,6 +30,10 @@ class Model(nn.Module):
     def run_features(self, rows: Tensor, window: int) -> Tensor:
         """The features of every window of one run. Override it where windows can share work."""
         return self.features(rows.unfold(0, window, 1).movedim(-1, 1).contiguous())
+
+    def stream(self) -> Stream | None:
+        """Override it to encode a run a row at a time, where that is quicker than each window."""
+        return None
 
     def predict(self, features: Tensor) -> Tensor:
         """Each sample's class number."""

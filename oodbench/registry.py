@@ -14,6 +14,8 @@ from oodbench.components import KINDS, Component, Scorer, Shift
 from oodbench.errors import PLUGIN_FAULTS, InputError, describe
 from oodbench.parameters import defaults_of, is_label, schema_of
 
+SUITE_WORDS = {"grid", "tune", "tune_on"}
+
 
 @dataclass(frozen=True)
 class Registered:
@@ -120,5 +122,6 @@ def _checked(cls: object, base: type[Component]) -> type[Component]:
         raise InputError(f"{cls.__name__} must define {missing}")
     if issubclass(cls, Scorer | Shift) and not isinstance(cls.needs, Set | list | tuple):
         raise InputError(f'{cls.__name__}.needs must be a set, such as {{"logits"}}')
-    schema_of(cls)
+    if taken := sorted(schema_of(cls).model_fields.keys() & SUITE_WORDS):
+        raise InputError(f"{cls.__name__}: `{taken[0]}` is a word of suites; rename that parameter")
     return cls

@@ -4,15 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-
 from oodbench import leaderboard, plugin_files, results
 from oodbench.cache import Cache
 from oodbench.components import Component
 from oodbench.errors import InputError, describe
 from oodbench.fingerprint import digest
 from oodbench.folders import cache_folder
-from oodbench.job import Job
+from oodbench.grids import joined
+from oodbench.job import Job, console_for
 from oodbench.report import Report
 from oodbench.suite import Suite, load_suites
 
@@ -59,6 +58,24 @@ def run(
         plugin_files.release()
 
 
+def audit(
+    suite: str | Path, seed: int | None, plugins: Iterable[str], overrides: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """The faults of the suite's data, for each setting of a grid on the dataset."""
+    try:
+        seeds, found, seen = None if seed is None else [seed], {}, []
+        for each in load_suites(suite, seeds=seeds, plugins=plugins, overrides=overrides):
+            if each.dataset not in seen:
+                seen.append(each.dataset)
+                job = Job(each, Cache(cache_folder()), "cpu", console_for(True))
+                job.read_data()
+                faults = {name: value for name, value in job.faults.items() if name != "seconds"}
+                found[joined([each.name, each.label])] = faults
+        return found
+    finally:
+        plugin_files.release()
+
+
 def _listed(value: Any) -> Any:
     """One name in place of a list would otherwise be read letter by letter."""
     if isinstance(value, str | Path | Mapping | Component | type):
@@ -70,7 +87,7 @@ def _run(suites: list[Suite], out: Path, device: str, progress: bool) -> Report:
     _check_device(device)
     leaderboard.check_folder(out)
     out.mkdir(parents=True, exist_ok=True)
-    console = Console(stderr=True, quiet=not progress, markup=False, emoji=False, soft_wrap=True)
+    console = console_for(progress)
     for problem in suites[0].broken_plugins:
         console.print(f"warning: {problem}")
 

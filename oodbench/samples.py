@@ -63,6 +63,17 @@ class Samples:
         rows, place = np.unique(self._first_rows[index] - self._elapsed[index], return_inverse=True)
         return self._scaled(rows).index_select(0, torch.from_numpy(place).to(self.device))
 
+    @torch.no_grad()
+    def encode(self, model: Model, index: Indices) -> Tensor:
+        """The features of these samples. Windows that follow one another share their work."""
+        if not self.window:
+            pieces = np.split(index, range(ROWS_PER_PASS, len(index), ROWS_PER_PASS))
+            return torch.cat([model.features(self.inputs(piece)) for piece in pieces])
+        first_rows = self._first_rows[index]
+        stretches = np.split(first_rows, np.flatnonzero(np.diff(first_rows) != 1) + 1)
+        rows = (self._scaled(slice(each[0], each[-1] + self.window)) for each in stretches)
+        return torch.cat([model.run_features(each, self.window) for each in rows])
+
     def pieces(self) -> Iterator[Tensor]:
         """The inputs of every sample, in order."""
         for start in range(0, len(self), ROWS_PER_PASS):

@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from oodbench.batch import Batch, Outputs, TrainingSet
 from oodbench.components import Scorer
-from oodbench.errors import InputError
 from oodbench.toolkit import checkpoints
+from oodbench.toolkit.scores import scores_of
 
 RECORDED_VERSIONS = ("oodbench", "torch", "numpy", "scipy", "scikit-learn")
 
@@ -40,31 +39,6 @@ def score(
         "score": time.perf_counter() - fitted,
     }
     return {"timings": timings, "environment": _environment(tested["test"].device, packages)}
-
-
-def scores_of(scorer: Scorer, samples: Batch, swept: Sequence[Any] = ()) -> NDArray[np.float64]:
-    pieces = [
-        _checked(scorer.score_sweep(batch, swept), (len(batch), len(swept)))
-        if swept
-        else _checked(scorer.score(batch), (len(batch),))
-        for batch in samples.batches(scorer.samples_per_batch)
-    ]
-    return np.concatenate(pieces)
-
-
-def _checked(returned: object, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    if returned is None:
-        raise InputError("score() returned nothing")
-    if isinstance(returned, torch.Tensor):
-        returned = returned.detach().cpu().double().numpy()
-    scores = np.array(returned, dtype=np.float64)
-    if scores.shape != shape:
-        raise InputError(
-            f"score() must return one number a sample, shape {shape}, not {scores.shape}"
-        )
-    if bad := int((~np.isfinite(scores)).sum()):
-        raise InputError(f"score() gave NaN or infinite scores for {bad} of {scores.size} samples")
-    return scores
 
 
 def _environment(device: str, packages: Iterable[str]) -> dict[str, Any]:

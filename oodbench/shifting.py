@@ -36,10 +36,7 @@ def alter(
         positions = chosen[start : start + shift.samples_per_batch]
         inputs = samples.inputs(positions)
         altered = shift.apply(inputs, samples.labels[torch.from_numpy(positions)], model)
-        if not (isinstance(altered, torch.Tensor) and altered.shape == inputs.shape):
-            raise InputError(f"apply() must return a tensor of shape {tuple(inputs.shape)}")
-        if not altered.isfinite().all():
-            raise InputError("apply() gave NaN or infinite values")
+        check_altered(altered, inputs)
         rows[start : start + len(positions)] = _as_stored(altered, data)
 
     sources = data.split.role(role)[chosen]
@@ -53,6 +50,13 @@ def alter(
     kept.units.save(folder)
     kept.split.save(folder)
     return {"tried": count, "kept": int(fooled.sum())}
+
+
+def check_altered(altered: object, inputs: torch.Tensor) -> None:
+    if not (isinstance(altered, torch.Tensor) and altered.shape == inputs.shape):
+        raise InputError(f"apply() must return a tensor of shape {tuple(inputs.shape)}")
+    if not altered.isfinite().all():
+        raise InputError("apply() gave NaN or infinite values")
 
 
 def _as_stored(inputs: torch.Tensor, data: Data) -> NDArray[Any]:

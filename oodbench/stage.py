@@ -25,7 +25,7 @@ Facts = Mapping[str, Any]
 def harness_code() -> Code:
     from oodbench.stages import Evaluate
 
-    return code_of(Evaluate, also=["oodbench.tuning"])
+    return code_of(Evaluate, also=["oodbench.audit", "oodbench.tuning"])
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,8 +71,8 @@ def load_suites(
         draft.set(key, value, Source("--set", Path()))
     if seeds is not None:
         draft.set("seeds", list(seeds), Source("--seeds", Path()))
-    if "calibrator" not in draft.components:
-        draft.set("calibrator", "conformal", draft.plain.source)
+    draft.components.setdefault("calibrator", Section(draft.plain.source))
+    draft.components["calibrator"].values.setdefault("name", "conformal")
     if "dataset" not in draft.components:
         raise draft.plain.source.error("dataset", "is required")
     values = {"name": draft.components["dataset"].row} | draft.plain.values

@@ -1,7 +1,7 @@
 """Draws reports and plugin lists in the terminal."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from rich import box
 from rich.console import Console
@@ -9,22 +9,36 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from oodbench import tables
+from oodbench import selection, tables
 from oodbench.leaderboard import PAGE
 from oodbench.report import Report
 
+if TYPE_CHECKING:
+    from oodbench.testing import Outcome
 
-def _console() -> Console:
+
+def _console(file: TextIO | None = None) -> Console:
     # Names come from users, and must stay text.
-    return Console(markup=False, emoji=False, highlight=False)
+    return Console(file=file, markup=False, emoji=False, highlight=False)
 
 
 def show_report(report: Report, out: Path) -> None:
     console = _console()
     for part in report.by_protocol():
         _show_protocol(console, part)
+    for shown in selection.tables([result for row in report.rows for result in row.results]):
+        _show_table(console, shown)
     seeds = ", ".join(map(str, report.rows[0].seeds))
     console.print(f"Seeds: {seeds}. Every alpha, group and metric: {out / PAGE}", soft_wrap=True)
+
+
+def _show_table(console: Console, shown: tables.Table) -> None:
+    columns = [Column(name, overflow="fold") for name in shown.header]
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for row in shown.rows:
+        table.add_row(*row)
+    console.print(shown.title, style="bold")
+    console.print(table)
 
 
 def _show_protocol(console: Console, report: Report) -> None:
@@ -32,12 +46,7 @@ def _show_protocol(console: Console, report: Report) -> None:
     for cells in (row for shown in families for row in shown.rows):
         cells[1:] = [cell.partition(" ± ")[0] for cell in cells[1:]]  # the spreads would not fit
     for shown in (tables.overview(report), *families, *tables.tuning(report)):
-        columns = [Column(name, overflow="fold") for name in shown.header]
-        table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        for row in shown.rows:
-            table.add_row(*row)
-        console.print(shown.title, style="bold")
-        console.print(table)
+        _show_table(console, shown)
     lines = [
         tables.units_line(report),
         tables.classes_line(report),
@@ -45,6 +54,20 @@ def _show_protocol(console: Console, report: Report) -> None:
         *tables.exposure_lines(report),
     ]
     for line in [*lines, *report.notes]:
+        console.print(line, soft_wrap=True)
+
+
+def show_outcomes(title: str, outcomes: list["Outcome"], file: TextIO) -> None:
+    console = _console(file)
+    marks = {
+        "passed": ("ok  ", "green"),
+        "failed": ("FAIL", "bold red"),
+        "skipped": ("skip", "dim"),
+    }
+    console.print(title, style="bold")
+    for outcome in outcomes:
+        detail = f": {outcome.detail}" if outcome.detail else ""
+        line = Text.assemble("  ", marks[outcome.status], f"  {outcome.check}{detail}")
         console.print(line, soft_wrap=True)
 
 

@@ -73,7 +73,7 @@ class Trial(Score):
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         from oodbench.fitting import Pool
         from oodbench.metrics import auroc
-        from oodbench.scoring import scores_of
+        from oodbench.toolkit.scores import scores_of
 
         fitting, needs = self.encode.fitting(inputs, folder), self.component.needs | {"history"}
         clean = fitting.clean.private()

@@ -1,9 +1,10 @@
-# SCOPE and five baselines on nuclear plant accidents, under the SCOPE paper's protocol.
+# Our timeline, SCOPE and five baselines on plant accidents, under the SCOPE paper's protocol.
 name: nppad
 version: 1
 dataset: {name: nppad, window: 30}
 encoder: {name: supcon-tcn, dim: 32, temperature: 0.05}
 scorers:
+  - timeline
   - {name: knn, k: 5, as: scope}
   - msp
   - odin

@@ -44,6 +44,17 @@ def assert_exact(bank, queries, k):
     assert (positions.sort().values.diff() > 0).all()
 
 
+@pytest.mark.parametrize("k", [1, 7])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_one_query_at_a_time_is_exact_too(shape, k):
+    torch.manual_seed(0)
+    bank, near = SHAPES[shape](3000), SHAPES[shape](20)
+    index, queries = NeighbourIndex(bank, k), torch.cat([near, 3 * near[:5], bank[:3]])
+    found = torch.cat([index.search(query[None])[0] for query in queries])
+    expected = exact_squared_distances(queries, bank, k)
+    torch.testing.assert_close(found.double(), expected, rtol=2e-5, atol=0)
+
+
 @pytest.mark.parametrize("prune", [False, True])
 @pytest.mark.parametrize("k", [1, 5, 40])
 @pytest.mark.parametrize("shape", SHAPES)

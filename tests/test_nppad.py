@@ -54,16 +54,16 @@ HEADER = "TIME,P,TAVG,LVPZ,PWR,RM4\n"
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (HEADER + "0,1,2,3,4,5\n10,1,,3,4,5\n", "data row 2, column 'TAVG': a value is missing"),
-        (HEADER + "0,1,2,3,4,5\n10,1,2,oops,4,5\n", "data row 2, column 'LVPZ': 'oops' is not"),
-        (HEADER + "0,1,2,3,4,true\n", "column 'RM4': 'true' is not a number"),
-        (HEADER + "0,1,2,3,4,5\n10,1,2", "Expected 6 columns, got 3"),
+        (HEADER + "0,1,2,3,4,5\n10,1,,3,4,5\n", "line 3, column 'tavg': a value is missing"),
+        (HEADER + "0,1,2,3,4,5\n10,1,2,oops,4,5\n", "line 3, column 'lvpz': 'oops' is not"),
+        (HEADER + "0,1,2,3,4,true\n", "column 'rm4': 'true' is not a number"),
+        (HEADER + "0,1,2,3,4,5\n10,1,2", "line 3, column 4: the line has 3 cells"),
         (HEADER + "0,1,2,3,4,5\n30,1,2,3,4,5\n", "TIME goes from 0 to 30"),
         ("TIME,P,TAVG,LVPZ,PWR\n0,1,2,3,4\n", "lacks column RM4"),
-        ("TIME,P,P\n0,1,2\n", "two columns are named 'P'"),
-        ("TIME;P\n0;2\n", "comma-separated header with TIME"),
-        ("TIME,P,\n0,2,\n", "column 3 has no name"),
-        ("", "Empty CSV file"),
+        ("TIME,P,P\n0,1,2\n", "two columns are named 'p'"),
+        ("T,P\n0,2\n", "header with TIME"),
+        ("TIME,P,\n0,2,1\n", "column 3: has no name"),
+        ("", "holds no header"),
     ],
 )
 def test_a_bad_file_is_named_with_its_fault(plant_folder, text, message):

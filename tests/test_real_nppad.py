@@ -38,12 +38,14 @@ def test_the_suite_runs_under_the_papers_protocol(real_data, monkeypatch):
     report = ob.run("nppad", seeds=[0], set={"encoder": SHORT})
     summary = report.to_json()
     assert not report.failures
-    assert len(report.rows) == 6
+    assert len(report.rows) == 7
     assert list(summary["units"].values()) == [355, 71, 142, 143, 488]
     assert summary["too_short"] == {"RI": 18}
     families = {group: units for group, units in summary["groups"].items() if units > 1}
     assert families == {"LLB": 101, "LR": 99, "MD": 100, "RI": 82, "RW": 100}
-    assert not report["scope"].results[0].notes  # the content is the published one
+    (faults,) = report["scope"].results[0].notes  # and none that the content is not the published
+    assert "units that copy another: 119; sets of copies across classes: 2;" in faults
+    assert report["timeline"].metrics["auroc"].mean > 0.9
     scope = report["scope"].metrics
     assert scope["auroc"].mean > 0.7
     assert scope["accuracy"].mean > 0.95

@@ -4,6 +4,7 @@ import pytest
 
 import oodbench as ob
 from oodbench.folders import shipped_suites
+from oodbench.suite import load_suites
 from support import cached, load_suite
 
 BOMB = "name: &a0 [x]\n" + "".join(f"k{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
@@ -92,7 +93,7 @@ def test_a_scorer_that_the_encoder_cannot_serve(scorer_file, need, message):
 
 @pytest.mark.parametrize("name", shipped_suites())
 def test_shipped_suites_are_valid(name):
-    assert load_suite(name).name == name
+    assert {suite.name for suite in load_suites(name)} == {name.removesuffix("-all")}
 
 
 @pytest.mark.parametrize("ablation", ["inputs", "matrix", "generators"])

@@ -11,3 +11,12 @@ def files_under(path: Path, _above: frozenset[Path] = frozenset()) -> Iterator[P
     elif (real := path.resolve()) not in _above:  # a link may lead back up
         for child in sorted(path.iterdir()):
             yield from files_under(child, _above | {real})
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """The same, without the hidden files that systems and archivers leave behind."""
+
+    def is_hidden(file: Path) -> bool:
+        return any(p.startswith(".") or p == "__MACOSX" for p in file.relative_to(folder).parts)
+
+    return [file for file in files_under(folder) if not is_hidden(file)]

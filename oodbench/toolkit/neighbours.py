@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from oodbench.toolkit._scan import SPARE, Candidates, Cell, tiles
+from oodbench.toolkit._single import SingleSearch
 
 TOLERANCE = 1e-5  # squared distances closer than this share of each other count as tied
 CHUNK = 2**25  # the most numbers kept about the queries in flight
@@ -32,9 +33,17 @@ class NeighbourIndex:
         self._cell_count = min(math.isqrt(len(bank)), len(bank) // (8 * k))
         self._cells: dict[tuple[bool, torch.dtype], list[Cell]] = {}
 
-    @torch.no_grad()
     def search(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """Squared distances and bank positions, each (queries, k), nearest first."""
+        alone = (
+            queries.shape == (1, self.bank.shape[1]) and queries.is_cpu and self._cell_count >= 32
+        )
+        if alone and (nearest := self._single.search(queries.numpy(force=True)[0])):
+            return torch.from_numpy(nearest[0]), torch.from_numpy(nearest[1])
+        return self._search_many(queries)
+
+    @torch.no_grad()
+    def _search_many(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         queries = _finite(queries, "queries")
         queries = queries.to(torch.promote_types(queries.dtype, self.bank.dtype))
         prune = self._worth_pruning(queries)
@@ -78,6 +87,10 @@ class NeighbourIndex:
         reach = self._search(probes, False, queries.dtype)[0][:, -1:].sqrt()
         scanned = torch.cdist(probes.to(centres.dtype), centres) - radii <= reach
         return bool((scanned * shares).sum(dim=1).mean() < 0.25)
+
+    @cached_property
+    def _single(self) -> SingleSearch:
+        return SingleSearch(self.bank, self._groups(prune=True), self.k)
 
     @cached_property
     def _shuffled(self) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodbench.errors import InputError, ParameterError
-from oodbench.units import Indices, Split, Units
+from oodbench.units import ROLES, Indices, Split, Units
 
 ROWS_PER_PASS = 16_384
 
@@ -30,32 +30,40 @@ def standard_split(
         raise ParameterError("known", InputError.unknown("class", absent[0], set(units.groups)))
     if len(set(known)) < len(known):
         raise ParameterError("known", "should not repeat a class")
-    shuffled = shuffle(units, np.arange(len(groups)), seed)
-    train: list[int] = []
-    validation: list[int] = []
-    held_out: list[int] = []
-    for name in known:
-        members = shuffled[groups[shuffled] == name].tolist()
-        train_end = max(len(members) // 2, 1)
-        validation_end = train_end + max(len(members) // 10, 1)
-        train += members[:train_end]
-        validation += members[train_end:validation_end]
-        held_out += members[validation_end:]
-    # A second draw, because the first one decided who is held out, and so is not neutral here.
-    held_out.sort(key=lambda unit: hashlib.sha256(_draw(units.ids[unit], seed)).digest())
-    half = len(held_out) // 2
-    unknown = np.flatnonzero(~np.isin(groups, list(known))).tolist()
-    centre, spread = (0.0, scale) if scale else channel_moments(units, _ordered(train))
+    is_known = np.isin(groups, list(known))
+    roles = deal(units, known, seed, np.flatnonzero(is_known))
+    centre, spread = (0.0, scale) if scale else channel_moments(units, roles["train"])
     return Split(
         classes=list(known),
-        train=_ordered(train),
-        validation=_ordered(validation),
-        calibration=_ordered(held_out[:half]),
-        test=_ordered(held_out[half:] + unknown),
+        train=roles["train"],
+        validation=roles["validation"],
+        calibration=roles["calibration"],
+        test=np.union1d(roles["test"], np.flatnonzero(~is_known)),
         window=window,
         centre=centre,
         scale=spread,
     )
+
+
+def deal(units: Units, known: Sequence[str], seed: int, members: Indices) -> dict[str, Indices]:
+    """The standard split's four roles, for these units of the known groups."""
+    shuffled = shuffle(units, members, seed)
+    groups = np.array(units.groups)[shuffled]
+    train: list[int] = []
+    validation: list[int] = []
+    held_out: list[int] = []
+    for name in known:
+        own = shuffled[groups == name].tolist()
+        train_end = max(len(own) // 2, 1)
+        validation_end = train_end + max(len(own) // 10, 1)
+        train += own[:train_end]
+        validation += own[train_end:validation_end]
+        held_out += own[validation_end:]
+    # A second draw, because the first one decided who is held out, and so is not neutral here.
+    held_out.sort(key=lambda unit: hashlib.sha256(_draw(units.ids[unit], seed)).digest())
+    half = len(held_out) // 2
+    roles = (train, validation, held_out[:half], held_out[half:])
+    return dict(zip(ROLES, map(_ordered, roles), strict=True))
 
 
 def shuffle(units: Units, members: Indices, seed: int | str) -> Indices:

@@ -4,6 +4,7 @@ import oodbench as ob
 from oodbench_baselines.ash import Ash
 from oodbench_baselines.calibrators import Percentile, TrainingConditional
 from oodbench_baselines.classifier import Classifier
+from oodbench_baselines.combine import Combine
 from oodbench_baselines.dice import Dice
 from oodbench_baselines.energy import Energy
 from oodbench_baselines.entropy import Entropy
@@ -13,6 +14,7 @@ from oodbench_baselines.gradnorm import GradNorm
 from oodbench_baselines.kl_matching import KlMatching
 from oodbench_baselines.mahalanobis import Mahalanobis
 from oodbench_baselines.max_logit import MaxLogit
+from oodbench_baselines.mc_dropout import McDropout
 from oodbench_baselines.mlp import Mlp
 from oodbench_baselines.msp import Msp
 from oodbench_baselines.nnguide import NnGuide
@@ -38,6 +40,7 @@ def oodbench_scorers() -> list[type[ob.Scorer]]:
     return [
         Ash,
         Classifier,
+        Combine,
         Dice,
         Energy,
         Entropy,
@@ -47,6 +50,7 @@ def oodbench_scorers() -> list[type[ob.Scorer]]:
         KlMatching,
         Mahalanobis,
         MaxLogit,
+        McDropout,
         Msp,
         NnGuide,
         NormalisedMahalanobis,

@@ -23,6 +23,7 @@ class Classifier(ob.OutlierScorer):
 
     name = "classifier"
     needs = {"features", "logits"}
+    check_with = {"steps": 100}
     width: int = Field(default=256, ge=2)
     focus: float = Field(default=2.0, ge=0)  # the focal loss's gamma
     steps: PositiveInt = 4000

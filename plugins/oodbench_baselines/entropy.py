@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+def entropy(logits: Tensor) -> Tensor:
+    log_p = logits.double().log_softmax(dim=1)
+    return -(log_p.exp() * log_p).sum(dim=1)
+
+
 class Entropy(ob.Scorer):
     """The entropy of the class probabilities."""
 
@@ -21,5 +26,4 @@ class Entropy(ob.Scorer):
     needs = {"logits"}
 
     def score(self, batch: ob.Batch) -> Tensor:
-        log_p = batch.logits.double().log_softmax(dim=1)
-        return -(log_p.exp() * log_p).sum(dim=1)
+        return entropy(batch.logits)

@@ -14,6 +14,7 @@ class Mlp(ob.Encoder):
 
     name = "mlp"
     provides = {"features", "logits", "layers", "model"}
+    check_with = {"steps": 30}
     hidden: list[PositiveInt] = [128]  # the widths of the layers before the features
     dim: int = Field(default=64, ge=1)
     steps: int = Field(default=600, ge=1)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import oodbench as ob
-from oodbench.toolkit.files import files_under
+from oodbench.toolkit.files import visible_files
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -42,7 +42,7 @@ def stack(images: Iterable[Pixels], count: int, size: int) -> Pixels:
 
 def image_files(folder: Path) -> tuple[list[Path], list[str]]:
     """The images at any depth of a folder, and a note if it has other files that are not hidden."""
-    files = [file for file in files_under(folder) if not _is_hidden(file.relative_to(folder))]
+    files = visible_files(folder)
     images = [file for file in files if file.suffix[1:].lower() in ENDINGS]
     others = [file for file in files if file.suffix[1:].lower() not in ENDINGS]
     if not images:
@@ -51,10 +51,6 @@ def image_files(folder: Path) -> tuple[list[Path], list[str]]:
         return images, []
     example = others[0].relative_to(folder.parent).as_posix()
     return images, [f"Files left out as not images: {len(others):,}, such as {example}."]
-
-
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
 
 
 def read_file(file: Path, size: int) -> Pixels:

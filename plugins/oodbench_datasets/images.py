@@ -1,17 +1,18 @@
 """What all image data sets share: outlier sets, and the split. A model sees pixels from 0 to 1."""
 
-import hashlib
 from abc import abstractmethod
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 import oodbench as ob
+from oodbench.toolkit import duplicates
 from oodbench.toolkit.splits import shuffle, standard_split
-from oodbench_datasets.outlier_sets import OutlierSet
+from oodbench_datasets.outlier_sets import NAME_OR_MAPPING, OutlierSet
 
 Indices = NDArray[np.int64]
 WHITE = 255.0
@@ -22,7 +23,7 @@ class Images(ob.Dataset):
     split_parameters = {"known", "train", "validation", "calibration", "test"}
     size: int = Field(default=32, ge=8, le=1024)
     known: list[str | int] | None = Field(default=None, min_length=2)  # by default, every class
-    outliers: list[OutlierSet] = []
+    outliers: list[Annotated[OutlierSet, NAME_OR_MAPPING]] = []
     outlier_limit: PositiveInt | None = None  # use at most this many images of each outlier set
     # The number of known images in each role.
     train: PositiveInt | None = None
@@ -110,14 +111,11 @@ class Images(ob.Dataset):
 
 def _without_copies(units: ob.Units) -> ob.Units:
     """Keep the first of identical images, so that none is both trained on and tested."""
-    first: dict[bytes, int] = {}
-    originals = [
-        first.setdefault(hashlib.sha256(row).digest(), n) for n, row in enumerate(units.rows)
-    ]
+    originals = duplicates.originals(units).tolist()
     copies = [unit for unit, original in enumerate(originals) if unit != original]
     if not copies:
         return units
-    kept = list(first.values())
+    kept = sorted(set(originals))
     groups = [units.groups[unit] for unit in kept]
     lost = set(units.groups) - set(groups)
     shown = next((unit for unit in copies if units.groups[unit] in lost), copies[0])

@@ -10,6 +10,7 @@ from pydantic import Field
 
 import oodbench as ob
 from oodbench.toolkit.splits import standard_split
+from oodbench_datasets import sensor_faults
 from oodbench_datasets.git_folder import GitFolder
 
 PUBLISHED = GitFolder(
@@ -33,9 +34,14 @@ class Nppad(ob.Dataset):
 
     name = "nppad"
     paper = "Qi et al. 2022, Scientific Data 9, 766"
-    split_parameters = {"window", "known"}
+    split_parameters = {"window", "known", "family_mean"}
     window: int = Field(default=30, ge=1)
     known: list[str] = Field(default=["LOCA", "SGTR", "MSLB", "FLB"], min_length=2)
+    drop: list[str] = []  # runs to leave out, such as LOCAC/26
+    distinct: bool = False  # count each trajectory once
+    noise: float = Field(default=0.0, ge=0)  # on every run, as a share of each channel's spread
+    drift: float = Field(default=0.0, ge=0)  # on test runs, as such a share each hour
+    family_mean: bool = False  # also report the mean of the unknown families' figures
 
     @property
     def folder(self) -> Path:
@@ -46,6 +52,25 @@ class Nppad(ob.Dataset):
         return [self.folder]
 
     def load(self) -> ob.Units:
+        units = self._published()
+        if self.drop:
+            units = sensor_faults.without(units, self.drop)
+        if self.distinct:
+            units = sensor_faults.distinct(units)
+        if self.noise:
+            units = sensor_faults.with_noise(units, self.noise)
+        if self.drift:
+            units = sensor_faults.with_drifting_twins(units, self.drift * STEP_SECONDS / 3600)
+        return units
+
+    def split(self, units: ob.Units, seed: int) -> ob.Split:
+        steady = sensor_faults.without_twins(units) if self.drift else units
+        split = standard_split(steady, self.known, seed, self.window)
+        unknown = set(units.groups) - set(self.known) if self.family_mean else set()
+        test = split.test + len(steady.ids) if self.drift else split.test
+        return replace(split, test=test, families=dict.fromkeys(sorted(unknown), "family-mean"))
+
+    def _published(self) -> ob.Units:
         files = {
             f"{file.parent.name}/{file.stem}": file
             for file in self.folder.glob("*/*.[cC][sS][vV]")
@@ -76,18 +101,18 @@ class Nppad(ob.Dataset):
         )
         return replace(units, notes=[note])
 
-    def split(self, units: ob.Units, seed: int) -> ob.Split:
-        return standard_split(units, self.known, seed, self.window)
-
 
 def _read_run(file: Path) -> tuple[tuple[str, ...], NDArray[np.float32]]:
     """A run's channel names, in alphabetical order, and its rows."""
-    from oodbench_datasets.numeric_csv import read_numeric_csv
+    from oodbench_datasets.table_files import Format, Table
 
-    header, values = read_numeric_csv(file, required="TIME")
-    times = values[:, header.index("TIME")]
+    table = Table.read(file, Format())
+    if "time" not in table.names:
+        raise ob.InputError(f"{file}: line 1 must be a header with TIME")
+    channels = tuple(sorted({name.upper() for name in table.names} - PARTIAL_CHANNELS - {"TIME"}))
+    values = table.numbers(["time", *map(str.lower, channels)])
+    times = values[:, 0]
     if (uneven := np.flatnonzero(np.diff(times) != STEP_SECONDS)).size:
         before, after = times[uneven[0] : uneven[0] + 2]
         raise ob.InputError(f"{file}: TIME goes from {before:g} to {after:g}; a step must be 10 s")
-    channels = tuple(sorted(set(header) - PARTIAL_CHANNELS - {"TIME"}))
-    return channels, values[:, [header.index(name) for name in channels]].astype(np.float32)
+    return channels, values[:, 1:].astype(np.float32, order="C")

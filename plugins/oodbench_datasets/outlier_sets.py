@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, Strict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict
 
 import oodbench as ob
 from oodbench_datasets import image_files
@@ -25,11 +25,6 @@ class OutlierSet(BaseModel):
     family: str = Field(default="semantic", pattern=NAME)
     limit: int | None = Field(default=None, ge=1)  # use at most this many images
     pool: float = Field(default=0.0, ge=0, le=1)  # the share of those set aside for training
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_bare_name(cls, value: object) -> object:
-        return {"name": value} if isinstance(value, str) else value
 
     def local_source(self) -> Path | None:
         if self.path:
@@ -88,3 +83,9 @@ class OutlierSet(BaseModel):
             )
         names = [str(i) for i in range(len(images))]
         return names, lambda i: image_files.to_pixels(Image.fromarray(images[i]), size), origin, []
+
+
+NAME_OR_MAPPING = BeforeValidator(
+    lambda value: {"name": value} if isinstance(value, str) else value,
+    json_schema_input_type=str | OutlierSet,
+)

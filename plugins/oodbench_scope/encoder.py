@@ -12,9 +12,11 @@ class SupconTcn(ob.Encoder):
 
     name = "supcon-tcn"
     paper = "Aseeri 2026, Electronics 15, 2408"
+    check_with = {"steps": 30, "width": 16}
     dim: int = Field(default=32, ge=2)
     temperature: float = Field(default=0.05, gt=0)
     width: int = Field(default=64, ge=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)  # in each block
     steps: int = Field(default=600, ge=1)
     batch_size: int = Field(default=128, ge=2)
     learning_rate: float = Field(default=3e-3, gt=0)
@@ -27,7 +29,7 @@ class SupconTcn(ob.Encoder):
                 f"it takes windows of (steps, channels), but this data set's samples have shape "
                 f"{shape}; the encoder 'mlp' takes any shape"
             )
-        return Tcn(*shape, self.width, self.dim, classes)
+        return Tcn(*shape, self.width, self.dim, classes, self.dropout)
 
     def fit(self, model: ob.Model, train: ob.Samples, validation: ob.Samples) -> dict[str, float]:
         import torch

@@ -37,14 +37,17 @@ class Knn(ob.Scorer):
         self._index = NeighbourIndex(_directions(train.features), self.k)
 
     def score(self, batch: ob.Batch) -> Tensor:
-        return self.score_sweep(batch, [self.k])[:, 0]
+        return self._squared_distances(batch)[:, -1] / 4
 
     def score_sweep(self, batch: ob.Batch, values: Sequence[int]) -> Tensor:
-        squared_distances, _ = self._index.search(_directions(batch.features))
-        return squared_distances[:, [k - 1 for k in values]] / 4
+        return self._squared_distances(batch)[:, [k - 1 for k in values]] / 4
+
+    def _squared_distances(self, batch: ob.Batch) -> Tensor:
+        return self._index.search(_directions(batch.features))[0]
 
 
 def _directions(features: Tensor) -> Tensor:
-    from torch.nn.functional import normalize
+    import torch
 
-    return normalize(features, dim=1)
+    lengths: Tensor = torch.linalg.vector_norm(features, dim=1, keepdim=True)
+    return features / lengths.clamp_min_(1e-12)

@@ -10,9 +10,10 @@ and the same weights can be evaluated in two ways that agree:
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, normalize
+from torch.nn.functional import layer_norm, linear, normalize
 
 import oodbench as ob
+from oodbench_scope.tcn_stream import Stream
 
 
 def dilations_for(window: int) -> list[int]:
@@ -26,16 +27,17 @@ def dilations_for(window: int) -> list[int]:
 class Block(nn.Module):
     """Normalisation, a dilated convolution, a ReLU and a pointwise one, added to the input."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.taps = nn.Linear(2 * width, width)
+        self.dropout = nn.Dropout(dropout) if dropout else nn.Identity()
         self.mix = nn.Linear(width, width)
 
     def forward(self, pairs: Tensor) -> Tensor:
         """(positions, 2 * width), the earlier tap then the present one, to (positions, width)."""
         # Each step is normalised over its own channels, so nothing crosses time or the batch.
         normalised = layer_norm(pairs.unflatten(1, (2, -1)), [self.mix.in_features]).flatten(1)
-        change: Tensor = self.mix(self.taps(normalised).relu())
+        change: Tensor = self.mix(self.dropout(self.taps(normalised).relu()))
         return pairs.chunk(2, dim=1)[1] + change
 
 
@@ -44,11 +46,13 @@ class Tcn(ob.Model):
     prototypes: Tensor
     leaves: Tensor
 
-    def __init__(self, window: int, channels: int, width: int, dim: int, classes: int) -> None:
+    def __init__(
+        self, window: int, channels: int, width: int, dim: int, classes: int, dropout: float = 0.0
+    ) -> None:
         super().__init__()
         self.dilations = dilations_for(window)
         self.stem = nn.Linear(channels, width)
-        self.blocks = nn.ModuleList(Block(width) for _ in self.dilations)
+        self.blocks = nn.ModuleList(Block(width, dropout) for _ in self.dilations)
         self.embed = nn.Linear(width, dim)
         self.head = nn.Linear(dim, classes)
         self.register_buffer("prototypes", torch.zeros(classes, dim))
@@ -76,10 +80,13 @@ class Tcn(ob.Model):
             hidden = block(torch.cat([hidden[:-dilation], hidden[dilation:]], dim=1))
         return normalize(self.embed(hidden), dim=1)
 
+    def stream(self) -> Stream:
+        return Stream(self)
+
     def set_prototypes(self, features: Tensor, labels: Tensor) -> None:
         """Each class's prototype is the direction of its mean embedding."""
         means = [features[labels == label].mean(dim=0) for label in range(len(self.prototypes))]
         self.prototypes.copy_(normalize(torch.stack(means), dim=1))
 
     def predict(self, features: Tensor) -> Tensor:
-        return (features @ self.prototypes.T).argmax(dim=1)
+        return linear(features, self.prototypes).argmax(dim=1)

@@ -29,6 +29,8 @@ class Trygen(GeneratorSettings, QualitySettings, ob.OutlierScorer):
     needs = {"inputs", "logits", "model"}
     needs_packages = dict.fromkeys(["timm", "torchmetrics", "torchvision"], "oodbench[vision]")
     samples_per_batch = 256
+    check_with = {"generator_width": 4, "generator_steps": 4, "latent_dim": 8}
+    check_with |= {"monitor_width": 4, "monitor_steps": 60, "monitor_batch_size": 16}
     inputs: set[Literal["image", "latent", "generated"]] = Field(
         default={"image", "latent", "generated"}, min_length=1
     )

@@ -89,6 +89,7 @@ class AutoAttack(Bounded):
 
     name = "autoattack"
     paper = "Croce and Hein 2020, arXiv:2003.01690"
+    check_with = {"epsilon": 64, "steps": 5, "queries": 10}
     steps: PositiveInt = 100  # of each gradient attack, as published
     queries: PositiveInt = 5000  # of Square
 

@@ -33,6 +33,7 @@ class ResNet(ImageEncoder):
 
     name = "resnet"
     paper = "He et al. 2016, arXiv:1512.03385"
+    check_with = {"epochs": 1, "batch_size": 120}
     depth: Literal[18, 34, 50, 101] = 18
     dropout: float = Field(default=0.0, ge=0, lt=1)  # of whole channels, after each ReLU
 
@@ -47,6 +48,7 @@ class Timm(ImageEncoder):
 
     name = "timm"
     paper = "Wightman 2019, PyTorch Image Models"
+    check_with = {"model": "test_resnet", "epochs": 1, "batch_size": 120}
     model: str
     pretrained: bool = False
     size: PositiveInt | None = None  # what images are resized to; by default, only if it must be

@@ -1,0 +1,188 @@
+"""The deployed rule: a verdict on a run after each of its rows, from a bundle."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from oodbench import plugin_files
+from oodbench.batch import Batch, Outputs
+from oodbench.bundle import Bundle
+from oodbench.encoding import from_features, outputs_of
+from oodbench.errors import PLUGIN_FAULTS, InputError, describe
+from oodbench.model import Model
+from oodbench.refitting import refit
+from oodbench.suite_file import Source
+from oodbench.toolkit.csv_dialect import plain
+from oodbench.toolkit.scores import as_numbers
+from oodbench.units import Indices
+
+FARTHEST = 1e15  # in standard deviations; beyond it, squares overflow 32 bits
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What is known of a run after one more row. The rest is None until a window is full."""
+
+    row: int  # from 1
+    verdict: Literal["waiting", "known", "unknown"]
+    score: float | None = None  # of the window that ends here
+    p_value: float | None = None  # of the highest score so far
+    label: str | None = None  # the class that most windows so far were given
+
+
+class Monitor:
+    """Judges one run at a time. Once it has said "unknown", it says so until `reset`."""
+
+    def __init__(self, file: str | Path, plugins: str | Path | Iterable[str | Path] = ()) -> None:
+        """Open a bundle. `plugins` are the files of any components that are not installed."""
+        plugins = [plugins] if isinstance(plugins, str | Path) else plugins
+        try:
+            self._open(Bundle.read(Path(file)), plugins, Source(str(file), Path(file).parent))
+        finally:
+            plugin_files.release()
+
+    @classmethod
+    def of(
+        cls, bundle: Bundle, plugins: Iterable[str | Path], folder: Path, name: str
+    ) -> "Monitor":
+        monitor = cls.__new__(cls)
+        monitor._open(bundle, plugins, Source(name, folder))
+        return monitor
+
+    def _open(self, bundle: Bundle, plugins: Iterable[str | Path], source: Source) -> None:
+        self.description = bundle.description
+        self._names = [plain(name) for name in self.description.channels]
+        try:
+            self._rule = refit(bundle, plugins, source)
+            self._stream = self._rule.model.stream()
+            self._centre, self._scale, self._calibration, rows, expected = (
+                bundle.tensors[name].numpy()
+                for name in (
+                    "scaling/centre",
+                    "scaling/scale",
+                    "calibration/scores",
+                    "probe/rows",
+                    "probe/scores",
+                )
+            )
+            self.reset()
+            found = [self.step(row).score for row in rows][self.description.window - 1 :]
+        except InputError:
+            raise
+        except PLUGIN_FAULTS as error:
+            raise InputError(f"{source.label}: cannot be restored: {describe(error)}") from error
+        spread = np.median(np.abs(self._calibration - np.median(self._calibration)))
+        # Most, since rounding can tip a score that has steps in it.
+        if np.isclose(np.array(found, float), expected, 1e-3, 1e-3 * spread).mean() < 0.75:
+            raise InputError(
+                f"{source.label}: its scorer does not give the scores that set its threshold. Its "
+                "code has changed since the export, or it fails `oodbench check`"
+            )
+        self.reset()
+
+    @property
+    def width(self) -> int:
+        """The number of values in a row."""
+        return int(self._centre.size)
+
+    def reset(self) -> None:
+        """Start on a new run."""
+        self._window = np.zeros((self.description.window, *self._centre.shape), np.float32)
+        self._origin = self._window[0]
+        self._votes = np.zeros(len(self.description.classes), np.int64)
+        self._rows, self._highest = 0, -math.inf
+        self._memory: object = None
+        self._p_value: float | None = None
+
+    def step(self, row: Mapping[str, float] | ArrayLike) -> Verdict:
+        """Take the next row: by channel name, or in the order of `description.channels`.
+
+        A bad row raises InputError, and leaves the monitor as it was.
+        """
+        window = np.concatenate([self._window[1:], self._scaled(row)[None]])
+        origin = self._origin if self._rows else window[-1]
+        elapsed = self._rows + 1 - len(window)
+        memory, features = self._stream(self._memory, window[-1]) if self._stream else (None, None)
+        judged = self._judge(_Window(window, origin, elapsed), features) if elapsed >= 0 else None
+        self._window, self._origin, self._memory = window, origin, memory
+        self._rows += 1
+        if judged is None:
+            return Verdict(self._rows, "waiting")
+        score, prediction = judged
+        self._votes[prediction] += 1
+        if score > self._highest:
+            p_values = self._rule.calibrator.p_values(self._calibration.copy(), np.array([score]))
+            self._highest, self._p_value = score, None if p_values is None else float(p_values[0])
+        rejected, label = self._highest > self.description.threshold, self._votes.argmax()
+        verdict: Literal["known", "unknown"] = "unknown" if rejected else "known"
+        return Verdict(self._rows, verdict, score, self._p_value, self.description.classes[label])
+
+    def _scaled(self, row: Any) -> NDArray[np.float32]:
+        if hasattr(row, "keys") and self._names:  # a mapping, or a row of a data frame
+            named = {plain(name): value for name, value in row.items()}
+            if absent := [name for name in self._names if name not in named]:
+                raise self._bad(f"channel {absent[0]!r} is absent")
+            row = [named[name] for name in self._names]
+        try:
+            values = np.asarray(row, np.float64)
+        except (TypeError, ValueError) as error:
+            raise self._bad(f"it should hold numbers: {error}") from None
+        if values.shape != self._centre.shape:
+            raise self._bad(f"it should have shape {self._centre.shape}, not {values.shape}")
+        scaled = (values - self._centre) / self._scale
+        if not (finite := np.abs(scaled) < FARTHEST).all():
+            names: Sequence[object] = self._names or range(values.size)
+            position = int(finite.argmin())
+            raise self._bad(
+                f"channel {names[position]!r} is {values.flat[position]}, which cannot be scored"
+            )
+        return np.asarray(scaled, np.float32)
+
+    def _judge(self, window: "_Window", features: NDArray[Any] | None) -> tuple[float, int]:
+        rule = self._rule
+        try:
+            if features is None:
+                made = outputs_of(rule.model, window.inputs(), rule.needs)
+            else:
+                made = from_features(rule.model, torch.from_numpy(features[None]), rule.needs)
+            arrays = {name: tensor.numpy() for name, tensor in made.items()}
+            batch = Batch(Outputs(arrays, window, lambda: rule.scorers_model, rule.needs, "cpu"))
+            with nullcontext() if torch.is_grad_enabled() else torch.inference_mode(False):
+                score = as_numbers(rule.scorer.score(batch), (1,)).item()
+        except PLUGIN_FAULTS as error:
+            raise self._bad(f"it could not be scored: {describe(error)}") from error
+        if not (math.isfinite(score) and math.isfinite(arrays["features"].sum())):
+            raise self._bad("it could not be scored, since its values overflow the model")
+        return score, int(arrays["predictions"][0])
+
+    def _bad(self, problem: str) -> InputError:
+        return InputError(f"row {self._rows + 1}: {problem}")
+
+
+@dataclass(frozen=True)
+class _Window:
+    """The one sample behind a monitor's batch."""
+
+    rows: NDArray[np.float32]
+    origin: NDArray[np.float32]
+    before: int
+
+    def inputs(self, index: Indices | None = None) -> Tensor:
+        return torch.from_numpy(self.rows[None].copy())
+
+    def elapsed(self, index: Indices) -> Tensor:
+        return torch.tensor([self.before])
+
+    def origins(self, index: Indices) -> Tensor:
+        return torch.from_numpy(self.origin[None].copy())
+
+    def encode(self, model: Model, index: Indices) -> Tensor:
+        return model.features(self.inputs())

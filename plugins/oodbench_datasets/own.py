@@ -1,0 +1,112 @@
+"""What the datasets of a user's own files share: their classes, and a split with no leak."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+import oodbench as ob
+from oodbench.toolkit.csv_dialect import plain
+from oodbench.toolkit.duplicates import originals
+from oodbench.toolkit.splits import channel_moments, deal, shuffle
+
+Indices = NDArray[np.int64]
+PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+PARTS |= dict.fromkeys(["val", "valid", "validation"], "validation")
+
+
+class OwnData(ob.Dataset):
+    """Where the user has divided the units, their ids start with train/, validation/ or test/."""
+
+    split_parameters = {"known", "pool"}
+    path: Path
+    known: list[str | int] = Field(min_length=2)
+    pool: list[str | int] = []  # unknown classes to train or tune on, which are never tested
+
+    def sources(self) -> list[Path]:
+        if not self.path.exists():
+            raise ob.InputError(f"{self.path}: no such file or folder")
+        return [self.path]
+
+    def split(self, units: ob.Units, seed: int) -> ob.Split:
+        known, pooled = (_classes(key, getattr(self, key), units) for key in ("known", "pool"))
+        if len({*known, *pooled}) < len(known) + len(pooled):
+            raise ob.InputError("`known` and `pool` should name each class at most once")
+        window: int | None = getattr(self, "window", None)
+        groups, original = np.array(units.groups), originals(units, window)
+        is_known, in_pool = np.isin(groups, known), np.isin(groups, pooled)
+        parts = np.array([name.partition("/")[0] for name in units.ids])
+        divided = set(parts) <= set(PARTS.values())
+
+        # Copies of one unit get one role, or else are left out.
+        usable = np.diff(units.bounds) >= (window or 1)
+        usable &= ~(in_pool & np.isin(original, original[~in_pool]))
+        if divided:
+            stage = (parts != "train").astype(int) + (parts == "test")
+            earliest = stage.copy()
+            np.minimum.at(earliest, original, stage)
+            usable &= (stage == earliest[original]) & (is_known | in_pool | (parts == "test"))
+        unknown = usable & ~is_known & ~in_pool
+        free = np.flatnonzero(usable & is_known & ~np.isin(original, original[unknown]))
+        first = np.sort(free[np.unique(original[free], return_index=True)[1]])
+        dealt = _divide(units, parts, first, seed) if divided else deal(units, known, seed, first)
+        dealt["test"] = np.concatenate([dealt["test"], np.flatnonzero(unknown)])
+        roles = {
+            role: np.flatnonzero(usable & np.isin(original, original[members]))
+            for role, members in dealt.items()
+        }
+        centre, scale = self.scaling(units, roles["train"]) if len(roles["train"]) else (0.0, 1.0)
+        return ob.Split(
+            classes=known,
+            train=roles["train"],
+            validation=roles["validation"],
+            calibration=roles["calibration"],
+            test=roles["test"],
+            pool=np.flatnonzero(usable & in_pool),
+            window=window,
+            centre=centre,
+            scale=scale,
+        )
+
+    def scaling(
+        self, units: ob.Units, train: Indices
+    ) -> tuple[NDArray[np.float64] | float, NDArray[np.float64] | float]:
+        return channel_moments(units, train)
+
+
+def parts_of(texts: NDArray[np.str_]) -> NDArray[np.str_]:
+    """train, validation or test for each, or "" for a word that means none of them."""
+    words, place = np.unique(texts, return_inverse=True)
+    return np.array([PARTS.get(plain(word), "") for word in words])[place]
+
+
+def _classes(key: str, names: Sequence[str | int], units: ob.Units) -> list[str]:
+    present = set(units.groups)
+    spelt = {plain(group): group for group in sorted(present)}
+    found = [n if n in present else spelt.get(plain(n), n) for n in map(str, names)]
+    if absent := [name for name in found if name not in present]:
+        raise ob.InputError(f"{key}: {ob.InputError.unknown('class', absent[0], present)}")
+    return found
+
+
+def _divide(
+    units: ob.Units, parts: NDArray[np.str_], members: Indices, seed: int
+) -> dict[str, Indices]:
+    """Half of the test part calibrates. With no validation part, a sixth of train stands in."""
+    train, validation, held_out = (
+        shuffle(units, members[parts[members] == part], seed)
+        for part in ("train", "validation", "test")
+    )
+    if not len(validation):
+        groups = np.array(units.groups)[train]
+        by_class = [train[groups == group] for group in np.unique(groups)]
+        validation = np.concatenate([train[:0], *(each[1::6] for each in by_class)])
+    half = len(held_out) // 2
+    return {
+        "train": np.setdiff1d(train, validation),
+        "validation": validation,
+        "calibration": held_out[:half],
+        "test": held_out[half:],
+    }

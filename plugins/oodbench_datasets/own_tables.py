@@ -1,0 +1,233 @@
+"""A user's own tables: a file for each run, or one long table."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+import oodbench as ob
+from oodbench.toolkit.csv_dialect import plain
+from oodbench.toolkit.files import visible_files
+from oodbench_datasets.own import PARTS, Indices, OwnData, parts_of
+
+if TYPE_CHECKING:
+    from oodbench_datasets.table_files import Table
+
+Rows = NDArray[np.float64]
+ENDING = re.compile(r"\.(parquet|pq|[ct]sv(\.gz)?)$", re.IGNORECASE)
+
+
+class OwnTables(OwnData):
+    channels: list[str] | None = Field(default=None, min_length=1)  # by default, all the others
+    ignore: list[str] = []
+    time: str | None = None  # a column to sort each run by
+    step_seconds: float | None = Field(default=None, gt=0)  # for times to rejection
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header_line: int = Field(default=1, ge=1)
+
+    def _read(self, file: Path) -> Table:
+        from oodbench_datasets.table_files import Format, Table
+
+        return Table.read(file, Format(self.encoding, self.decimal, self.header_line))
+
+    def _measurements(
+        self, table: Table, taken: Set[str], runs: Sequence[Indices]
+    ) -> tuple[list[str], Rows, list[Indices]]:
+        """The channels in alphabetical order, their rows, and the runs' rows in order of time."""
+        from oodbench_datasets import clocks
+
+        listed = {_column(table, name) for name in self.channels or []}
+        others = sorted({*table.names} - {*taken, *listed, *map(plain, self.ignore)})
+        times = [name for name in others if clocks.is_clock(table, name)]
+        ordered = list(runs)
+        if self.time and runs:
+            ordered = clocks.ordered(table, _column(table, self.time), runs, sort=True)
+        elif len(times) == 1 and runs:  # of several, one may be a time of day that starts again
+            clocks.ordered(table, times[0], runs, sort=False)
+        names = sorted(listed or {*others} - {*times, plain(self.time or "")})
+        if not names:
+            raise ob.InputError(f"{table.file}: has no column of measurements")
+        return names, table.numbers(names), ordered
+
+    def _without_counters(
+        self, names: list[str], rows: Rows, lengths: Sequence[int]
+    ) -> tuple[list[str], Rows]:
+        from oodbench_datasets.clocks import counters
+
+        found = [] if self.channels else counters(rows, lengths, names)
+        kept = [position for position, name in enumerate(names) if name not in found]
+        if not kept:
+            raise ob.InputError(f"{self.path}: has no column of measurements")
+        return [names[position] for position in kept], rows[:, kept] if found else rows
+
+
+class CsvRuns(OwnTables):
+    """Files PATH/CLASS/RUN.csv, with a header, and then a row for each time step."""
+
+    name = "csv-runs"
+    split_parameters = {"known", "pool", "window"}
+    window: int = Field(default=30, ge=1)
+
+    def load(self) -> ob.Units:
+        files, groups, notes = self._files()
+        ids = sorted(files)
+        with ThreadPoolExecutor(max_workers=4) as pool:
+            headers, runs = zip(*pool.map(self._run, [files[i] for i in ids]), strict=True)
+        usual = Counter(headers).most_common(1)[0][0]
+        for run, own in zip(ids, headers, strict=True):
+            if odd := {*own} ^ {*usual}:
+                name = min(odd, key=lambda name: (name in own, name))
+                raise ob.InputError(
+                    f"{files[run]}, line {self.header_line}: {'has' if name in own else 'lacks'} "
+                    f"column {name!r:.40}, unlike {files[ids[headers.index(usual)]]}; to go on "
+                    "without that column, list it under `ignore`"
+                )
+        lengths = [len(run) for run in runs]
+        channels, rows = self._without_counters(list(usual), np.concatenate(runs), lengths)
+        return ob.Units(
+            rows=rows,
+            ids=ids,
+            groups=[groups[run] for run in ids],
+            lengths=lengths,
+            channels=channels,
+            step_seconds=self.step_seconds,
+            notes=notes,
+        )
+
+    def _run(self, file: Path) -> tuple[tuple[str, ...], Rows]:
+        table = self._read(file)
+        # The folder gives the class, and a column that repeats it would give it away.
+        taken = {"label", "class", "run", "run_id"}
+        names, rows, (order,) = self._measurements(table, taken, [np.arange(len(table))])
+        return tuple(names), rows[order]
+
+    def _files(self) -> tuple[dict[str, Path], dict[str, str], list[str]]:
+        """Each run's file and class by its id, and a note about any other files."""
+        layout = (
+            "runs should be at CLASS/RUN.csv in a folder; one long table is the dataset `table`"
+        )
+        found = [file.relative_to(self.path) for file in visible_files(self.path)]
+        tables = [file for file in found if ENDING.search(file.name) and file.parent.parts]
+        if not tables:
+            raise ob.InputError(f"{self.path}: holds no runs: {layout}")
+        divided = all(plain(file.parts[0]) in PARTS for file in tables)
+        files: dict[str, Path] = {}
+        groups: dict[str, str] = {}
+        spellings: dict[str, str] = {}
+        for file in tables:
+            part, *rest = file.parts if divided else ("", *file.parts)
+            if len(rest) < 2:
+                raise ob.InputError(f"{self.path / file}: is in no class's folder: {layout}")
+            run = _id([PARTS.get(plain(part), ""), *rest[:-1], ENDING.sub("", rest[-1])])
+            if run in files:
+                raise ob.InputError(f"{files[run]} and {self.path / file} name the same run")
+            files[run], groups[run] = self.path / file, rest[0]
+            if (other := spellings.setdefault(plain(rest[0]), rest[0])) != rest[0]:
+                raise ob.InputError(f"{self.path}: {other} and {rest[0]} differ only in spelling")
+        others = sorted({*found} - {*tables})
+        note = (
+            f"Files left out as not runs: {len(others):,}, such as {others[0]}." if others else ""
+        )
+        return files, groups, [note] if note else []
+
+
+class LongTable(OwnTables):
+    """One CSV or Parquet table with a `label` column: of runs if it has a `run` column too."""
+
+    name = "table"
+    label: str = "label"
+    run: str | list[str] = Field(default="run", min_length=1)  # the columns that identify a run
+    window: int | None = Field(default=None, ge=1)  # without it, each row is a unit
+
+    def load(self) -> ob.Units:
+        if self.path.is_dir():
+            raise ob.InputError(f"{self.path}: is a folder; for a file a run, use `csv-runs`")
+        table = self._read(self.path)
+        if not len(table):
+            raise ob.InputError(f"{self.path}: holds no rows")
+        label = _column(table, self.label, "label")
+        keys = [self.run] if isinstance(self.run, str) else self.run
+        if self.window is None and (keys != ["run"] or "run" in table.names):
+            raise ob.InputError(f"{self.path}: holds runs, so the dataset needs a `window`")
+        keys = [_column(table, key, "run") for key in keys] if self.window else []
+        labels, parts = _spelt_one_way(table, label), np.full(len(table), "")
+        if "split" in table.names and "split" not in map(plain, self.ignore):
+            parts = parts_of(table.texts("split"))
+            if (odd := np.flatnonzero(parts == "")).size:
+                raise table.fault(int(odd[0]), "split", "should be train, validation or test")
+        runs = self._runs(table, keys, labels, parts) if keys else {}
+        names, rows, ordered = self._measurements(table, {label, "split", *keys}, [*runs.values()])
+        if not runs:
+            names, rows = self._without_counters(names, rows, [len(rows)])
+            ids = [_id([part, str(n)]) for n, part in enumerate(parts)]
+            return ob.Units(rows=rows, ids=ids, groups=labels.tolist(), channels=names)
+        lengths = [len(run) for run in ordered]
+        names, rows = self._without_counters(names, rows[np.concatenate(ordered)], lengths)
+        return ob.Units(
+            rows=rows,
+            ids=list(runs),
+            groups=[str(labels[run[0]]) for run in ordered],
+            lengths=lengths,
+            channels=names,
+            step_seconds=self.step_seconds,
+        )
+
+    def _runs(
+        self, table: Table, keys: list[str], labels: NDArray[np.str_], parts: NDArray[np.str_]
+    ) -> dict[str, Indices]:
+        """The rows of each run by its id, which is the one that `csv-runs` would give it."""
+        from pandas import DataFrame
+
+        runs = {}
+        columns = DataFrame({key: _spelt_one_way(table, key) for key in keys})
+        own = [key for key in keys if key not in (plain(self.label), "split")]
+        for rows in columns.groupby(keys).indices.values():
+            for name, values in ((plain(self.label), labels), ("split", parts)):
+                if (odd := rows[values[rows] != values[rows[0]]]).size:
+                    raise table.fault(
+                        int(odd[0]),
+                        name,
+                        f"this run began as {str(values[rows[0]])!r:.40}; if runs are numbered "
+                        f"afresh for each {name}, write `run: [{', '.join([name, *keys])}]`",
+                    )
+            run = _id([parts[rows[0]], labels[rows[0]], *columns.loc[rows[0], own]])
+            if run in runs:
+                raise table.fault(int(rows[0]), keys[-1], f"two runs would be named {run!r:.60}")
+            runs[run] = rows
+        return dict(sorted(runs.items()))
+
+
+def _id(parts: Iterable[str]) -> str:
+    """In one letter case, because the id decides the unit's role."""
+    return "/".join(plain(part) for part in parts if part)
+
+
+def _column(table: Table, name: str, option: str = "") -> str:
+    if plain(name) not in table.names:
+        problem = ob.InputError.unknown("column", name, table.names)
+        hint = f" (the option `{option}` names it)" if option else ""
+        raise ob.InputError(f"{table.file}, line {table.format.header_line}: {problem}{hint}")
+    return plain(name)
+
+
+def _spelt_one_way(table: Table, name: str) -> NDArray[np.str_]:
+    """A column of names. `Leak` beside `leak` may be one class or two, so it is refused."""
+    words, first, place = np.unique(table.texts(name), return_index=True, return_inverse=True)
+    # A data frame writes the labels 0 and 1 as 0.0 and 1.0 if they were ever floats.
+    words = np.array([re.sub(r"^(-?\d+)[.,]0+$", r"\1", word) for word in words])
+    spellings: dict[str, str] = {}
+    for position in first.argsort():
+        word = str(words[position])
+        if (other := spellings.setdefault(plain(word), word)) != word:
+            problem = f"{word!r:.40} and {other!r:.40} differ only in spelling; make them agree"
+            raise table.fault(int(first[position]), name, problem)
+    return words[place]

@@ -1,0 +1,255 @@
+"""`oodbench export` and `oodbench monitor`."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+import tracemalloc
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+
+import oodbench as ob
+from oodbench.bundle import Bundle
+from oodbench.folders import cache_folder
+from oodbench_datasets.nppad import Nppad
+from oodbench_scope.tcn import Tcn
+from support import unit_table
+
+RUN = "Time,a,B\n" + "".join(f"{n},{0.1 * n:.2f},{n % 3}.5\n" for n in range(12))
+
+
+@pytest.fixture
+def bundle():
+    """Format 1, written out by hand: windows of 3 rows, with one class along a and one along b."""
+    along = torch.eye(2).repeat(1, 3)
+    about = {"format": 1, "suite": "two", "method": "knn", "seed": 0, "versions": {}}
+    about |= {"encoder": {"name": "linear-probe"}, "scorer": {"name": "knn", "k": 1}}
+    about |= {"calibrator": {"name": "conformal", "alpha": [0.2]}, "alpha": 0.2, "threshold": 0.04}
+    about |= {
+        "classes": ["=left", "right"],
+        "channels": ["a", "b"],
+        "window": 3,
+        "step_seconds": None,
+    }
+    tensors = {"model/head.weight": along, "model/head.bias": torch.zeros(2)}
+    tensors |= {"scaling/centre": torch.zeros(2).double(), "scaling/scale": torch.ones(2).double()}
+    tensors |= {"calibration/scores": torch.arange(1, 5).double() / 100}
+    tensors |= {"probe/rows": torch.tensor([[3.0, 4]] * 3), "probe/scores": torch.tensor([0.1])}
+    for role in ("train", "validation"):
+        tensors |= {f"{role}/features": along.clone(), f"{role}/lengths": torch.tensor([3, 3])}
+        tensors |= {f"{role}/{name}": torch.arange(2) for name in ("labels", "predictions")}
+    save_file(tensors, "two.bundle", {"oodbench": json.dumps(about, separators=",:")})
+    return Path("two.bundle")
+
+
+def test_a_bundle_worked_by_hand(bundle):
+    monitor = ob.Monitor(bundle)
+    *_, last = (monitor.step([12, 5]) for _ in range(3))
+    assert last == ob.Verdict(3, "known", pytest.approx((1 - 12 / 13) / 2), 0.4, "=left")
+
+
+def test_the_names_of_the_weights_that_bundles_hold():
+    layers = ["stem", "blocks.0.taps", "blocks.0.mix", "embed", "head"]
+    names = {f"{layer}.{part}" for layer in layers for part in ("weight", "bias")}
+    assert set(Tcn(2, 1, 1, 2, 2).state_dict()) == {"prototypes", *names}
+
+
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [
+        ("scope", {}),
+        ("odin", {"encoder": {"name": "mlp", "steps": 30}}),
+        ("timeline", {}),
+        ("mc-dropout", {"encoder.dropout": 0.2}),
+        (
+            "x",
+            {
+                "scorers": [
+                    {
+                        "name": "combine",
+                        "as": "x",
+                        "scorers": ["msp", {"name": "autoencoder", "steps": 9}],
+                    }
+                ]
+            },
+        ),
+        ("knn", {"scorers": [{"name": "knn", "tune": {"k": [1, 9]}}], "encoder.steps": 9}),
+    ],
+)
+def test_a_monitor_gives_the_benchmarks_scores_and_verdicts(plant, method, settings):
+    ob.export(plant, method, "plant.bundle", alpha=0.2, set=settings)
+    add = [method] if method in ("timeline", "mc-dropout") else []
+    ob.run(plant, only=[] if add else [method], add=add, set=settings)
+    table, units = unit_table(method), Nppad().load()
+    shutil.rmtree(cache_folder())
+    shutil.rmtree(ob.data_folder())
+    monitor = ob.Monitor("plant.bundle")
+    for n in np.flatnonzero(np.array(table["role"]) == "test")[::4]:
+        monitor.reset()
+        verdicts = [monitor.step(row) for row in units.rows_of(units.ids.index(table["id"][n]))]
+        assert [each.verdict for each in verdicts[:5]] == ["waiting"] * 5
+        highest = max(each.score for each in verdicts[5:])
+        assert highest == pytest.approx(table["score"][n], rel=2e-3, abs=1e-6)
+        assert verdicts[-1].p_value == table["p_value"][n]
+        assert verdicts[-1].label == monitor.description.classes[table["prediction"][n]]
+        rejected = [10 * (each.row - 1) for each in verdicts if each.verdict == "unknown"]
+        assert min(rejected, default=None) == table["rejected_after@0.2"][n]
+
+
+def test_a_rejection_is_final_until_reset(bundle):
+    monitor = ob.Monitor(bundle)
+    rows = [[3, 0]] * 4 + [[-40, -40]] + [[3, 0]] * 9
+    verdicts = [monitor.step(row) for row in rows]
+    assert [each.verdict for each in verdicts] == 2 * ["waiting"] + 2 * ["known"] + 10 * ["unknown"]
+    assert verdicts[-1].score == verdicts[3].score
+    monitor.reset()
+    assert [monitor.step({"B": b, "a": a, "time": 0}) for a, b in rows] == verdicts
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ([1, np.nan], "channel 'b' is nan"),
+        ([1e300, 1], "channel 'a' is 1e\\+300"),
+        ([1, None], "channel 'b' is nan"),
+        ([1, "x"], "it should hold numbers"),
+        ([1], "it should have shape"),
+        ({"a": 1}, "channel 'b' is absent"),
+    ],
+)
+def test_a_bad_row_is_an_error_and_changes_nothing(bundle, row, message):
+    monitor = ob.Monitor(bundle)
+    expected = [monitor.step([3, n / 9]) for n in range(5)][-1]
+    monitor.reset()
+    for n in range(4):
+        monitor.step([3, n / 9])
+    with pytest.raises(ob.InputError, match=f"row 5: {message}"):
+        monitor.step(row)
+    assert monitor.step([3, 4 / 9]) == expected
+
+
+def test_memory_stays_flat(bundle):
+    monitor, sizes = ob.Monitor(bundle), []
+    tracemalloc.start()
+    for _ in range(3):
+        for row in np.random.default_rng(0).normal(size=(300, 2)):
+            monitor.step(row)
+        sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert sizes[2] - sizes[1] < 300 * 8
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace(",", ";").replace(".", ",").encode(),
+        lambda text: text.replace(",", "\t").replace("\n", "\r\n\r\n").encode("utf-16"),
+        lambda text: "\n".join(", ".join(r.split(",")[::-1]) for r in text.split()).encode(
+            "utf-8-sig"
+        ),
+    ],
+)
+def test_the_command_reads_runs_as_people_save_them(bundle, cli, write, resave):
+    clean = cli("monitor", bundle, write("clean.csv", RUN))
+    rows = list(csv.DictReader(clean.stdout.splitlines()))
+    assert (clean.exit_code, len(rows), rows[0]["score"]) == (0, 12, "")
+    assert list(rows[-1]) == ["row", "score", "p_value", "class", "verdict"]
+    assert {row["class"] for row in rows} == {"", "right"}
+    Path("resaved.csv").write_bytes(resave(RUN))
+    assert cli("monitor", bundle, "resaved.csv").stdout == clean.stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "printed", "message"),
+    [
+        (RUN + "12,,1\n13,1,1\n", 12, "line 14, column 'a': a value is missing"),
+        (RUN + "12,1,1_0\n", 12, "line 14, column 'b': '1_0' is not a number"),
+        (RUN + "12,1e99,1\n", 12, "line 14: row 13: channel 'a'"),
+        (RUN + "12,1\n", 12, "line 14: has 2 cells"),
+        ("a;b\n1.234;2\n", 0, "could mark decimals or thousands"),
+        ("a,c\n1,2\n", 0, "lacks column 'b'"),
+        ("a,b\n1,2\n", 1, "no verdict"),
+        ("", 0, "no header"),
+    ],
+)
+def test_the_command_stops_at_a_bad_row(bundle, cli, write, text, printed, message):
+    result = cli("monitor", bundle, write("run.csv", text), "--json")
+    assert (result.exit_code, len(result.stdout.splitlines())) == (2, printed)
+    assert message in result.stderr
+
+
+def test_each_verdict_is_printed_as_its_row_arrives(bundle):
+    command = [sys.executable, "-m", "oodbench", "monitor", bundle, "--json"]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+        header, *rows = RUN.split()
+        print(header, file=process.stdin)
+        for number, row in enumerate(rows, 1):
+            print(row, file=process.stdin, flush=True)
+            assert json.loads(process.stdout.readline())["row"] == number
+    assert process.returncode == 0
+
+
+def test_a_bundle_that_would_score_otherwise_does_not_open(bundle):
+    stored = Bundle.read(bundle)
+    replace(
+        stored, tensors=stored.tensors | {"train/features": -stored.tensors["train/features"]}
+    ).write(bundle)
+    with pytest.raises(ob.InputError, match="does not give the scores that set its threshold"):
+        ob.Monitor(bundle)
+
+
+def test_files_that_are_no_bundle(bundle):
+    content = bundle.read_bytes()
+    torch.save({}, "pickle")
+    for data, message in {
+        content[:-9]: "cut short",
+        Path("pickle").read_bytes(): "not a bundle",
+        content.replace(rb"format\":1", rb"format\":2"): "is oodbench up to date",
+    }.items():
+        bundle.write_bytes(data)
+        with pytest.raises(ob.InputError, match=message):
+            ob.Monitor(bundle)
+
+
+def test_a_plugin_and_its_file_parameter(plant, cli, scorer_file, write):
+    body = "size: Path\ndef fit(self, train): self.by = float(self.size.read_text())\n"
+    plugin = scorer_file(
+        body + "def score(self, b): return self.by * b.logits[:, 0]", top="from pathlib import Path"
+    )
+    scorers = {"scorers": [{"name": "mine", "size": write("size.txt", "2")}]}
+    ob.export(plant, "mine", "b", alpha=0.2, plugins=plugin, set=scorers)
+    Path("size.txt").unlink()
+    assert ob.Monitor("b", plugin).description.scorer["name"] == "mine"
+    with pytest.raises(ob.InputError, match="unknown scorer 'mine'"):
+        ob.Monitor("b")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("plant.yaml scope b --alpha 0.01", "needs 99 calibration units"),
+        ("plant.yaml scop b", "unknown scorer 'scop'"),
+        ("plant.yaml scope plant.yaml", "is not a bundle, so it is kept"),
+        ("plant.yaml scope b --set calibrator=mondrian", "threshold by class"),
+        ("plant.yaml scope b --set encoder.grid={dim:\t[2,3]}", "this is a grid"),
+        ("small.yaml msp b", "has no `window`"),
+    ],
+)
+def test_what_cannot_be_exported(plant, small, cli, arguments, message):
+    result = cli("export", *arguments.split(" "))
+    assert (result.exit_code, Path("b").exists()) == (2, False)
+    assert message in result.stderr
+
+
+def test_a_class_named_like_a_formula_stays_text(bundle, cli, write):
+    assert cli("monitor", bundle, write("run.csv", "a,b\n" + "3,0\n" * 3)).stdout.endswith(
+        ",'=left,known\n"
+    )
