@@ -10,9 +10,8 @@ import numpy as np
 
 from oodbench.cache import Entry
 from oodbench.stage import Facts, Stage
-from oodbench.stages import SplitUnits
-from oodbench.toolkit.duplicates import originals
-from oodbench.units import POOL, ROLES, UNKNOWN, Split, Units
+from oodbench.stages import ORIGINALS, SplitUnits
+from oodbench.units import POOL, ROLES, UNKNOWN, Indices, Split, Units
 
 ROWS_PER_PASS = 16_384
 EXAMPLES = 3
@@ -38,7 +37,7 @@ class Audit(Stage):
         return {
             "seed": self.split.seed,
             "units": len(units.ids),
-            "copies": _copies(units, split, roles.tolist()),
+            "copies": _copies(units, split, roles.tolist(), np.load(inputs[1].folder / ORIGINALS)),
             "constant_channels": _constant_channels(units, split),
             "too_short": [
                 name
@@ -48,9 +47,11 @@ class Audit(Stage):
         }
 
 
-def _copies(units: Units, split: Split, roles: Sequence[str]) -> list[dict[str, Any]]:
+def _copies(
+    units: Units, split: Split, roles: Sequence[str], original: Indices
+) -> list[dict[str, Any]]:
     """Each set of units that equal one another, or start alike as far as one of them goes."""
-    original, lengths = originals(units, split.window), np.diff(units.bounds)
+    lengths = np.diff(units.bounds)
     sets: dict[int, list[int]] = {}
     for unit in np.flatnonzero(np.bincount(original)[original] > 1).tolist():
         sets.setdefault(int(original[unit]), []).append(unit)

@@ -99,7 +99,7 @@ def run(
         report = runner.run(
             suite,
             seeds=None if seeds is None else parse_yaml(f"[{seeds}]", "--seeds"),
-            only=None if only is None else [row.strip() for row in only.split(",")],
+            only=None if only is None else [row.strip() for row in only.split(",") if row.strip()],
             plugins=plugins,
             add=[parse_yaml(s, "--add") if s.lstrip().startswith("{") else s for s in add],
             set=overrides,

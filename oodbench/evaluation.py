@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from oodbench import unit_tables
 from oodbench.components import Calibrator, Threshold
 from oodbench.errors import InputError
+from oodbench.illustrations import MAP
 from oodbench.kinds import ERRORS, kinds_of
 from oodbench.metrics import compute_metrics
 from oodbench.toolkit.statistics import majority_vote
@@ -37,7 +38,7 @@ class Scored:
         counts: Indices = self.split.sample_counts(self.units)[self.split.role(self.role)]
         return counts
 
-    def columns(self, task: str) -> Columns:
+    def columns(self, task: str, mapped: bool) -> Columns:
         members, counts = self.split.role(self.role), self.counts
         columns: Columns = {
             "id": np.array(self.units.ids)[members],
@@ -49,6 +50,10 @@ class Scored:
             ),
             "score": np.maximum.reduceat(self.scores, np.cumsum(counts) - counts),
         }
+        if mapped:
+            unmapped = self.role != "test" or self.shift
+            points = np.full((len(members), 2), np.nan) if unmapped else np.load(self.encoded / MAP)
+            columns["map_x"], columns["map_y"] = points.astype(np.float32).T
         if task == "oms":
             wrong = np.where(columns["prediction"] != columns["label"], self.shift or ERRORS, "")
             columns["kind"] = np.where(columns["label"] == UNKNOWN, columns["group"], wrong)
@@ -60,11 +65,16 @@ def evaluate(
     task: str,
     pieces: Sequence[Scored],
     averages: Mapping[str, Sequence[str]],
+    copies: Mapping[str, str],
     folder: Path,
 ) -> dict[str, Any]:
-    """Write the table of units, and return the thresholds and the metrics made from it."""
-    tables = [piece.columns(task) for piece in pieces]
+    """Write the table of units, and return the thresholds and the metrics made from it.
+
+    `copies` gives, by id, the unit that stands for each copy of another.
+    """
+    tables = [piece.columns(task, (pieces[0].encoded / MAP).exists()) for piece in pieces]
     columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    columns["copy_of"] = np.array([copies.get(unit, "") for unit in columns["id"].tolist()])
     kinds, test = kinds_of(columns), columns["role"] == "test"
     negative = kinds == ""
     # The guarantee is about negatives, so a unit that the model gets wrong does not calibrate.

@@ -143,6 +143,8 @@ class Job:
             **{name: plan.facts[name] for name in ("classes", "too_short")},
             pretrained=self._pretrained,
             tuning=tuning,
+            paper=self.suite.methods[method].scorer.cls.paper,
+            command=self.suite.commands.get(method, ""),
             **facts | {"timings": facts["timings"] | seconds},
         )
         return result, entry.folder

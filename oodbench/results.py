@@ -57,6 +57,12 @@ class Tuning(BaseModel):
     auroc: dict[str, float]  # of each candidate, on validation data
 
 
+class Trace(BaseModel):
+    group: str
+    every: int  # the number of windows whose highest score each point is
+    scores: list[float]
+
+
 class ShiftCounts(BaseModel):
     tried: int
     kept: int  # those that fooled the model
@@ -89,6 +95,9 @@ class Result(BaseModel):
     scorer_report: dict[str, float | None] = {}
     pictures: dict[str, str] = {}  # PNG files beside this one
     tuning: Tuning | None = None
+    traces: dict[str, Trace] = {}  # of a few test runs, by id
+    paper: str = ""  # the scorer's
+    command: str = ""  # that makes this row, but for its seeds; none if it came from Python
     unit_scores: str = ""  # the Parquet file beside this one
     unit_list: str = ""  # the shared Parquet file with the other columns, if that lacks them
     conformal_p_values: bool = False  # true if those follow from the scores, and so are left out

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oodbench import illustrations
 from oodbench.cache import Entry
 from oodbench.choice import Choice
 from oodbench.components import Calibrator, Dataset, Encoder, Part, Scorer, Shift
@@ -25,12 +26,14 @@ from oodbench.isolation import isolated
 from oodbench.kinds import Kinds
 from oodbench.parameters import Marker, marked, schema_of
 from oodbench.stage import Facts, Stage
+from oodbench.toolkit.duplicates import originals
 from oodbench.units import POOL, ROLES, UNKNOWN, Split, Units
 
 if TYPE_CHECKING:
     from oodbench.fitting import Encoded, Fitting
 
 SCORED_ROLES = ("calibration", "test")
+ORIGINALS = "originals.npy"  # for each unit, the one that stands for all its copies
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +81,7 @@ class SplitUnits(Stage):
         if self.raw and np.ndim(split.scale):
             split = replace(split, centre=0.0, scale=1.0)
         split.save(folder)
+        np.save(folder / ORIGINALS, originals(units, split.window))
         labels = split.labels(units)
         sample_counts = zip(units.groups, split.sample_counts(units), strict=True)
         roles = [sorted(split.role(r).tolist()) for r in (*ROLES, POOL) if len(split.role(r))]
@@ -141,6 +145,8 @@ class Encode(Stage):
             clean, provides = self.open(inputs, folder), self.component.cls.provides
             roles = [role for role in (*ROLES, POOL) if len(clean.data.split.role(role))]
             encoding.write_outputs(clean.model(), provides, clean.data, roles, folder)
+        if self.seed == illustrations.SEED:
+            illustrations.write_map(clean.data.units, clean.data.split, folder)
         return {}
 
     def open(self, inputs: Sequence[Entry], outputs: Path) -> "Encoded":
@@ -294,8 +300,14 @@ class Evaluate(Stage):
             altered = Units.open(entry.folder), Split.open(entry.folder)
             pieces.append(Scored(*altered, "test", entry.folder, scores(f"shift-{number}"), name))
         averages = self.kinds.averages(score.facts["trained_on"])
+        ids = clean[0].ids
+        stands_for = enumerate(np.load(split.folder / ORIGINALS).tolist())
+        copies = {ids[unit]: ids[original] for unit, original in stands_for if unit != original}
         with isolated(self.score.encode.seed, self.kind):
-            facts = evaluate(self.component.create(), self.score.task, pieces, averages, folder)
+            calibrator = self.component.create()
+            facts = evaluate(calibrator, self.score.task, pieces, averages, copies, folder)
+        if clean[1].window and self.score.encode.seed == illustrations.SEED:
+            facts["traces"] = illustrations.traces(*clean, pieces[1].scores)
         for file in score.facts["pictures"].values():
             shutil.copy(score.folder / file, folder)
         seconds = {"train": train.facts["seconds"], "encode": encode.facts["seconds"]}

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from oodbench import grids, rows
 from oodbench.choice import Choice
 from oodbench.choosing import Chooser, check_packages, validated
+from oodbench.commands import command
 from oodbench.components import ALWAYS_PROVIDED, OUTPUTS, Calibrator, Dataset, Encoder, Shift
 from oodbench.errors import PLUGIN_FAULTS, InputError, ParameterError, describe
 from oodbench.parameters import STRICT, distinct, is_label
@@ -46,6 +47,7 @@ class Suite:
     calibrator: Choice[Calibrator]
     broken_plugins: list[str]
     sections: dict[str, Section]
+    commands: dict[str, str]  # by row name
     label: str  # its place in those grids, which ends the name of each row
 
     def blame(self, key: str, error: InputError) -> InputError:
@@ -62,8 +64,8 @@ def load_suites(
     add: Iterable[Any] = (),
     overrides: Mapping[str, Any] | None = None,
 ) -> list[Suite]:
-    draft = Draft(suite)
-    overrides = dict(overrides or {})
+    draft, plugins = Draft(suite), list(plugins)
+    options_given, overrides = overrides or {}, dict(overrides or {})
     if "scorers" in overrides:  # first, so that it does not replace what is added
         draft.set("scorers", overrides.pop("scorers"), Source("--set", Path()))
     added = [draft.add("scorers", scorer, Source("--add", Path())) for scorer in add]
@@ -102,6 +104,10 @@ def load_suites(
         where |= {f"shifts.{section.row}": section for section in draft.lists["shifts"]}
         chosen: dict[str, Any] = dict(zip(COMPONENTS, choices, strict=True))
         chosen |= {"methods": own, "shifts": shifts, "sections": where, "label": label}
+        chosen["commands"] = {
+            name: command(suite, method.section, added, plugins, options_given)
+            for name, method in own.items()
+        }
         suites.append(Suite(**header | chosen, broken_plugins=chooser.registry.broken))
         _check(suites[-1])
     return suites

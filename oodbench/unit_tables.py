@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from oodbench.results import Result
 
 Columns = dict[str, NDArray[Any]]
-DESCRIPTIVE = ("id", "role", "group", "label", "prediction", "kind")
+DESCRIPTIVE = ("id", "role", "group", "label", "prediction", "kind", "copy_of", "map_x", "map_y")
 EXACT_UP_TO = 10_000  # units; the scores of a longer table are shortened
 
 

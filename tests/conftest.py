@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 import oodbench as ob
+from oodbench import illustrations
 from oodbench.cli import main
 from support import write_pictures, write_plant
 
@@ -68,6 +69,7 @@ def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OODBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("OODBENCH_DATA", str(tmp_path / "data"))
+    monkeypatch.setattr(illustrations, "MAPPED_UNITS", 12)  # t-SNE would slow every run
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
 
 
