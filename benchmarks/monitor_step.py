@@ -59,6 +59,7 @@ if __name__ == "__main__":
         window = ob.export("nppad", "scope", file).window
         monitor, others = ob.Monitor(file), rivals(Bundle.read(file))
     units = Nppad().load()
+    monitor.expect(units.channels)
     split, table = Nppad().split(units, 0), []
     known = split.labels(units)[split.test] >= 0
     for kind, members in {"Known": split.test[known], "Unknown": split.test[~known]}.items():

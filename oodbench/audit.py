@@ -15,6 +15,7 @@ from oodbench.units import POOL, ROLES, UNKNOWN, Indices, Split, Units
 
 ROWS_PER_PASS = 16_384
 EXAMPLES = 3
+SETS_SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +109,7 @@ def summary(found: Mapping[str, Any]) -> list[str]:
 def lines(found: Mapping[str, Any]) -> list[str]:
     """Every finding, in words."""
     said = []
-    for each in found["copies"]:
+    for each in found["copies"][:SETS_SHOWN]:
         how = "are equal"
         if each["lengths"] > 1:
             how = f"start alike, and are cut at {each['lengths']} lengths"
@@ -118,6 +119,8 @@ def lines(found: Mapping[str, Any]) -> list[str]:
         if len(each["roles"].keys() - {"unused"}) > 1:
             text += f" They cross the split of seed {found['seed']}: {_counted(each['roles'])}."
         said.append(text)
+    if (more := len(found["copies"]) - SETS_SHOWN) > 0:
+        said.append(f"Smaller sets of copies, which --json lists: {more:,}.")
     if constant := found["constant_channels"]:
         said.append(
             f"Channels constant in every known unit: {len(constant):,} ({_some(constant, 30)})."

@@ -25,7 +25,25 @@ set_option = click.option(
     metavar="KEY=VALUE",
     help="Override a value, such as encoder.dim=64 or scorers.scope.k=10. Repeatable.",
 )
+stored_option = click.option(
+    "--out",
+    default="leaderboard",
+    show_default=True,
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="Where the results are.",
+)
+protocol_option = click.option("--protocol", metavar="ID", help="Which of the suite's tables.")
 seed_option = click.option("--seed", type=int, help="By default, the suite's first.")
+
+
+def _names(listed: str) -> list[str]:
+    return [name.strip() for name in listed.split(",") if name.strip()]
+
+
+def _warn(problems: list[str]) -> None:
+    for problem in problems:
+        click.echo(f"warning: {problem}", err=True)
 
 
 def _assigned(assignments: tuple[str, ...]) -> dict[str, Any]:
@@ -99,7 +117,7 @@ def run(
         report = runner.run(
             suite,
             seeds=None if seeds is None else parse_yaml(f"[{seeds}]", "--seeds"),
-            only=None if only is None else [row.strip() for row in only.split(",") if row.strip()],
+            only=None if only is None else _names(only),
             plugins=plugins,
             add=[parse_yaml(s, "--add") if s.lstrip().startswith("{") else s for s in add],
             set=overrides,
@@ -134,8 +152,7 @@ def plugins(plugins: tuple[str, ...], as_json: bool) -> None:
         click.echo(to_json(listing, indent=1, inf_nan_mode="strings"))
     else:
         terminal.show_plugins(listing)
-    for problem in [*registry.broken, *registry.clashes()]:
-        click.echo(f"warning: {problem}", err=True)
+    _warn([*registry.broken, *registry.clashes()])
 
 
 @main.command()
@@ -191,19 +208,82 @@ def schema(plugins: tuple[str, ...]) -> None:
 
 @main.command()
 @click.argument("folder", metavar="[DIR]", default="leaderboard", type=click.Path(path_type=Path))
-def leaderboard(folder: Path) -> None:
-    """Write DIR/README.md from the results stored in DIR, and print it.
+@click.option(
+    "--verify", is_flag=True, help="Write nothing. Recompute every figure, and check the pages."
+)
+def leaderboard(folder: Path, verify: bool) -> None:
+    """Write DIR/README.md and DIR/index.html from the results stored in DIR.
 
-    Exits with 1 if a result could not be read.
+    Exits with 1 if a result could not be read, or was not verified.
     """
-    from oodbench.leaderboard import write_page
+    if verify:
+        from oodbench.board.verify import verify as verified
 
-    page, damaged = write_page(folder)
-    click.echo(page, nl=False)
-    for problem in damaged:
-        click.echo(f"error: {problem}", err=True)
-    if damaged:
+        count, problems = verified(folder)
+        click.echo(f"{count:,} results, {len(problems):,} faults.")
+    else:
+        from oodbench.board.pages import write_pages
+
+        pages = write_pages(folder)
+        problems = pages.damaged
+        click.echo(f"Wrote {' and '.join(str(folder / name) for name in pages.texts)}.")
+    for problem in problems:
+        click.echo(f"error: {one_line(problem)}", err=True)
+    if problems:
         sys.exit(METHOD_FAILED)
+
+
+@main.command()
+@click.argument("suite")
+@click.argument("first", metavar="A")
+@click.argument("second", metavar="B")
+@stored_option
+@protocol_option
+@json_option
+def compare(
+    suite: str, first: str, second: str, out: Path, protocol: str | None, as_json: bool
+) -> None:
+    """Say whether row A of SUITE's stored results really differs from row B, and where."""
+    from oodbench import terminal
+    from oodbench.board import compare as comparing
+    from oodbench.board import finding
+
+    reports, damaged = finding.tables_of(suite, out, protocol)
+    _warn(damaged)
+    both = [r for r in reports if finding.positions(r, first) and finding.positions(r, second)]
+    found = comparing.compare(finding.only_one(both or reports[:1]), first, second)
+    if as_json:
+        click.echo(json.dumps(found, indent=1, allow_nan=False))
+    else:
+        terminal.show_tables(comparing.tables_of(found), comparing.verdict(found))
+
+
+@main.command()
+@click.argument("suite")
+@click.argument("name", required=False)
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@click.option("--only", default="", metavar="ROW,ROW", help="Take only these rows.")
+@stored_option
+@protocol_option
+def extract(
+    suite: str, name: str | None, file: Path | None, only: str, out: Path, protocol: str | None
+) -> None:
+    """Write a table, a figure or the unit scores of SUITE's stored results, for a paper.
+
+    FILE's ending gives the format. With no NAME, it lists what there is.
+    """
+    from oodbench.board.extract import Extractor
+
+    extractor = Extractor(suite, out, protocol, _names(only))
+    _warn(extractor.damaged)
+    if name is None:
+        for endings, names in extractor.names().items():
+            click.echo("\n    ".join([endings, *names]))
+    elif file is None:
+        raise InputError(f"name a file to write {name} to; its ending gives the format")
+    else:
+        extractor.write(name, file)
+        click.echo(f"Wrote {file}.")
 
 
 @main.group()

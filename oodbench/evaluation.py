@@ -75,23 +75,18 @@ def evaluate(
     tables = [piece.columns(task, (pieces[0].encoded / MAP).exists()) for piece in pieces]
     columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     columns["copy_of"] = np.array([copies.get(unit, "") for unit in columns["id"].tolist()])
-    kinds, test = kinds_of(columns), columns["role"] == "test"
-    negative = kinds == ""
-    # The guarantee is about negatives, so a unit that the model gets wrong does not calibrate.
-    roles = {"calibration": ~test & negative, "test": test & negative, "unknown": test & ~negative}
-    if not roles["unknown"].any():
+    counted, test = count_units(columns), columns["role"] == "test"
+    if not counted["units"]["unknown"]:
         raise InputError("no test unit is out of scope; add shifts or unknown units")
-    if not (roles["calibration"].any() and roles["test"].any()):
+    if not (counted["units"]["calibration"] and counted["units"]["test"]):
         raise InputError("the model gets every calibration unit or every test unit wrong")
-    # The units that share a threshold, and the scores that set it.
-    strata = [np.ones(len(test), dtype=bool)]
-    if calibrator.by_class:
-        strata = [columns["prediction"] == c for c in range(len(pieces[0].split.classes))]
-    calibration = [columns["score"][stratum & roles["calibration"]] for stratum in strata]
-    for stratum, scores in zip(strata, calibration, strict=True):
-        p_values = calibrator.p_values(scores.copy(), columns["score"][stratum & test])
+    classes = pieces[0].split.classes if calibrator.by_class else None
+    calibration = calibration_scores(columns, len(classes) if classes else None)
+    for number, scores in enumerate(calibration):
+        stratum = test & (columns["prediction"] == number) if classes else test
+        p_values = calibrator.p_values(scores.copy(), columns["score"][stratum])
         if p_values is not None:
-            columns.setdefault("p_value", np.full(len(test), np.nan))[stratum & test] = p_values
+            columns.setdefault("p_value", np.full(len(test), np.nan))[stratum] = p_values
 
     found = {a: [threshold_of(calibrator, s, a) for s in calibration] for a in calibrator.alpha}
     levels = {alpha: [threshold.value for threshold in each] for alpha, each in found.items()}
@@ -102,14 +97,32 @@ def evaluate(
             first = [first_alarms(piece.scores > level, piece.counts) for piece in pieces]
             # A window's verdict comes with its last row.
             columns[f"rejected_after@{alpha}"] = (np.concatenate(first) + window - 1) * step_seconds
-    classes = pieces[0].split.classes if calibrator.by_class else None
     return {
         **unit_tables.write(columns, [v for each in levels.values() for v in each], folder),
-        "units": {role: int(rows.sum()) for role, rows in roles.items()},
-        "groups": dict(sorted(Counter(kinds[roles["unknown"]].tolist()).items())),
+        **counted,
         "metrics": compute_metrics(columns, levels, averages),
         "thresholds": {str(alpha): _as_stored(each, classes) for alpha, each in found.items()},
     }
+
+
+def count_units(table: Columns) -> dict[str, dict[str, int]]:
+    kinds, test = kinds_of(table), table["role"] == "test"
+    negative = kinds == ""
+    roles = {"calibration": ~test & negative, "test": test & negative, "unknown": test & ~negative}
+    return {
+        "units": {role: int(rows.sum()) for role, rows in roles.items()},
+        "groups": dict(sorted(Counter(kinds[roles["unknown"]].tolist()).items())),
+    }
+
+
+def calibration_scores(table: Columns, classes: int | None) -> list[NDArray[Any]]:
+    """All of them, or those of each predicted class.
+
+    The guarantee is about negatives, so a unit that the model gets wrong does not calibrate.
+    """
+    usable = (table["role"] != "test") & (kinds_of(table) == "")
+    strata = [table["prediction"] == number for number in range(classes)] if classes else [usable]
+    return [table["score"][usable & stratum] for stratum in strata]
 
 
 def _as_stored(thresholds: list[Threshold], classes: Sequence[str] | None) -> dict[str, Any]:

@@ -46,6 +46,12 @@ def export(
     `method` is a row of the suite, or any scorer's name. The seed is by default the suite's first.
     """
     file = Path(file)
+    if not isinstance(method, str):
+        raise InputError(
+            "a bundle holds no code, so its scorer must be named, and come from a plugin"
+        )
+    if not 0 < alpha < 1:
+        raise InputError(f"alpha should be between 0 and 1, not {alpha}")
     _check_target(file)
     plugins = [plugins] if isinstance(plugins, str | Path) else list(plugins)
     overrides = {**(set or {}), "calibrator.alpha": [alpha]}

@@ -127,6 +127,13 @@ class Job:
     def _run(self, plan: Plan, method: str) -> tuple[Result, Path]:
         tuning, seconds = self._tune(plan, method) if method in plan.trials else (None, {})
         stage = plan.last[method, tuning.picked if tuning else ""]
+        if method in plan.alone and not self._has(stage):
+            try:
+                self._score(stage.score, f"score {method} and the rest of its grid")
+            except _Failed as failure:
+                if failure.shared:
+                    raise
+                stage = plan.alone[method]
         if not (entry := self.cache.get(stage.key)):
             self._score(stage.score, f"score {method}")
             with _failing(stage, f"calibrator {stage.component.cls.name}: "):

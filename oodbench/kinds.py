@@ -22,6 +22,18 @@ def kinds_of(table: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
     return table.get("kind", np.where(table["label"] == UNKNOWN, table["group"], ""))
 
 
+def clean_and_known(labels: NDArray[Any], kinds: NDArray[Any]) -> NDArray[Any]:
+    """The units on which accuracy is measured."""
+    return np.asarray((labels != UNKNOWN) & ((kinds == "") | (kinds == ERRORS)))
+
+
+def rejections(
+    scores: NDArray[Any], predictions: NDArray[Any], levels: Sequence[float]
+) -> NDArray[Any]:
+    """`levels` is one threshold, or one for each predicted class."""
+    return np.asarray(scores > (np.take(levels, predictions) if len(levels) > 1 else levels[0]))
+
+
 @dataclass(frozen=True)
 class Kinds:
     names: Sequence[str]

@@ -9,7 +9,7 @@ import hashlib
 import pickle
 import sys
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from types import CodeType, FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 from uuid import uuid4
@@ -22,6 +22,7 @@ from oodbench.fingerprint import Code, code_of, digest
 BOOKKEEPING = {"__dict__", "__weakref__", "_abc_impl", "__firstlineno__", "__doc__", "__module__"}
 BOOKKEEPING |= {"__builtins__", "__loader__", "__spec__", "__warningregistry__", "__slotnames__"}
 REACH_ANYTHING = {"globals", "eval", "exec", "__import__", "import_module", "importlib"}
+CACHED: Any = type(cache(len))
 
 
 def code_of_object(cls: type, also: Iterable[str] = ()) -> Code:
@@ -106,8 +107,10 @@ class _Reader(pickle.Pickler):
             case _ if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
                 content = value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
                 return str(value.dtype), tuple(value.shape), hashlib.sha256(content).digest()
-            case _ if hasattr(value, "__wrapped__"):  # a static method, or one behind a cache
-                return type(value).__name__, value.__wrapped__
+            case staticmethod() | classmethod():
+                return type(value).__name__, value.__func__
+            case _ if isinstance(value, CACHED):
+                return value.__wrapped__
         return None
 
     def _globals(self, function: FunctionType) -> dict[str, object]:
@@ -118,6 +121,8 @@ class _Reader(pickle.Pickler):
                 if not name or _is_live_module(name):
                     raise pickle.PicklingError("it imports the user's own code as it runs")
                 self.modules.add(name)
+            elif step.opname != "LOAD_CONST" and name in ("environ", "getenv"):
+                raise pickle.PicklingError("it reads the environment")
             elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                 if name in REACH_ANYTHING:
                     raise pickle.PicklingError("it looks code up by a computed name")

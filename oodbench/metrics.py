@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import auc, average_precision_score, roc_curve
 
-from oodbench.kinds import ERRORS, kinds_of
+from oodbench.kinds import clean_and_known, kinds_of, rejections
 from oodbench.toolkit.statistics import macro_f1, wilson_interval
-from oodbench.units import UNKNOWN
 
 Array = NDArray[Any]
 Metrics = dict[str, float | None]
@@ -29,18 +28,15 @@ def compute_metrics(
     `averages` names sets of kinds, such as "far". Each gets the mean of its kinds' figures.
     """
     test = {name: column[table["role"] == "test"] for name, column in table.items()}
-    scores, kinds = test["score"], kinds_of(test)
+    scores, kinds = test["score"], kinds_of(test).astype(str)
     positive = kinds != ""
     negative = ~positive
-    clean = (test["label"] != UNKNOWN) & (negative | (kinds == ERRORS))
+    clean = clean_and_known(test["label"], kinds)
 
     metrics = ranking_metrics(scores[negative], scores[positive])
     metrics |= _classification(test["label"][clean], test["prediction"][clean], "")
-    rejections = {
-        alpha: scores > (np.take(levels, test["prediction"]) if len(levels) > 1 else levels[0])
-        for alpha, levels in thresholds.items()
-    }
-    for alpha, rejected in rejections.items():
+    verdicts = {a: rejections(scores, test["prediction"], each) for a, each in thresholds.items()}
+    for alpha, rejected in verdicts.items():
         metrics |= _verdicts(rejected[negative], rejected[positive], f"@{alpha}")
         accepted = clean & ~rejected
         metrics |= _classification(
@@ -52,7 +48,7 @@ def compute_metrics(
                 metrics |= _time_to_rejection(times[(kinds == kind) & rejected], f"@{alpha}/{kind}")
 
     by_kind = {
-        str(kind): _separation(scores, rejections, negative, kinds == kind)
+        str(kind): _separation(scores, verdicts, negative, kinds == kind)
         for kind in np.unique(kinds[positive])
     }
     for name, members in ({kind: [kind] for kind in by_kind} | dict(averages)).items():
@@ -62,13 +58,13 @@ def compute_metrics(
 
 
 def _separation(
-    scores: Array, rejections: Mapping[float, Array], negative: Array, positive: Array
+    scores: Array, verdicts: Mapping[float, Array], negative: Array, positive: Array
 ) -> dict[str, float]:
     figures = {
         "auroc": auroc(scores[negative], scores[positive]),
         "fpr95": _false_positives_at_95(*_pooled(scores[negative], scores[positive])),
     }
-    for alpha, rejected in rejections.items():
+    for alpha, rejected in verdicts.items():
         detected, passed = float(np.mean(rejected[positive])), float(np.mean(~rejected[negative]))
         figures[f"detection_rate@{alpha}"] = detected
         figures[f"balanced_accuracy@{alpha}"] = (detected + passed) / 2

@@ -41,13 +41,26 @@ class Verdict:
 class Monitor:
     """Judges one run at a time. Once it has said "unknown", it says so until `reset`."""
 
-    def __init__(self, file: str | Path, plugins: str | Path | Iterable[str | Path] = ()) -> None:
-        """Open a bundle. `plugins` are the files of any components that are not installed."""
+    def __init__(
+        self,
+        file: str | Path,
+        plugins: str | Path | Iterable[str | Path] = (),
+        columns: Iterable[str] | None = None,
+    ) -> None:
+        """Open a bundle. `plugins` are the files of any components that are not installed.
+
+        `columns` names the values of rows that come without names, such as an array's.
+        """
         plugins = [plugins] if isinstance(plugins, str | Path) else plugins
         try:
             self._open(Bundle.read(Path(file)), plugins, Source(str(file), Path(file).parent))
         finally:
             plugin_files.release()
+        self.expect(columns)
+
+    def expect(self, columns: Iterable[str] | None) -> None:
+        """Say what the values of a row without names are. Any others than channels are ignored."""
+        self._columns = None if columns is None else [plain(name) for name in columns]
 
     @classmethod
     def of(
@@ -73,6 +86,7 @@ class Monitor:
                     "probe/scores",
                 )
             )
+            self.expect(self._names)
             self.reset()
             found = [self.step(row).score for row in rows][self.description.window - 1 :]
         except InputError:
@@ -103,7 +117,7 @@ class Monitor:
         self._p_value: float | None = None
 
     def step(self, row: Mapping[str, float] | ArrayLike) -> Verdict:
-        """Take the next row: by channel name, or in the order of `description.channels`.
+        """Take the next row: a mapping by channel name, or values in the order of `columns`.
 
         A bad row raises InputError, and leaves the monitor as it was.
         """
@@ -126,14 +140,19 @@ class Monitor:
         return Verdict(self._rows, verdict, score, self._p_value, self.description.classes[label])
 
     def _scaled(self, row: Any) -> NDArray[np.float32]:
-        if hasattr(row, "keys") and self._names:  # a mapping, or a row of a data frame
-            named = {plain(name): value for name, value in row.items()}
-            if absent := [name for name in self._names if name not in named]:
-                raise self._bad(f"channel {absent[0]!r} is absent")
-            row = [named[name] for name in self._names]
+        row = row._asdict() if hasattr(row, "_asdict") else row
+        row = row.tolist() if isinstance(row, Tensor) else row
+        if self._names and hasattr(row, "keys"):  # a mapping, or a row of a data frame
+            row = self._channels({plain(name): value for name, value in row.items()})
+        elif self._names and self._columns is None:
+            raise self._bad("its values have no names; give a mapping, or the monitor `columns`")
+        elif self._columns and self._names and self._columns != self._names:
+            if len(row) != len(self._columns):
+                raise self._bad(f"it has {len(row)} values, for {len(self._columns)} columns")
+            row = self._channels(dict(zip(self._columns, row, strict=True)))
         try:
             values = np.asarray(row, np.float64)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise self._bad(f"it should hold numbers: {error}") from None
         if values.shape != self._centre.shape:
             raise self._bad(f"it should have shape {self._centre.shape}, not {values.shape}")
@@ -145,6 +164,11 @@ class Monitor:
                 f"channel {names[position]!r} is {values.flat[position]}, which cannot be scored"
             )
         return np.asarray(scaled, np.float32)
+
+    def _channels(self, named: Mapping[str, object]) -> list[object]:
+        if absent := [name for name in self._names if name not in named]:
+            raise self._bad(f"channel {absent[0]!r} is absent")
+        return [named[name] for name in self._names]
 
     def _judge(self, window: "_Window", features: NDArray[Any] | None) -> tuple[float, int]:
         rule = self._rule

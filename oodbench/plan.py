@@ -1,6 +1,7 @@
 """Turns a suite into stages, and refuses what its data rules out, before any training."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from oodbench.choice import Choice
@@ -27,11 +28,14 @@ class Plan:
         self.tested = {name: Alter(s, self.encode, "test") for name, s in suite.shifts.items()}
         self.pooled = {n: Alter(s, self.encode, "validation") for n, s in suite.shifts.items()}
         self.last: dict[tuple[str, str], Evaluate] = {}  # by row and by candidate, or ""
+        self.alone: dict[str, Evaluate] = {}  # for a swept row, should another value fail
         self.trials: dict[str, dict[str, list[Trial]]] = {}  # of each tuned row, by candidate
         for name, method in suite.methods.items():
             try:
                 for label, scorer in (method.candidates or {"": method.scorer}).items():
                     self.last[name, label] = self._evaluate(method, scorer)
+                if method.swept:
+                    self.alone[name] = self._evaluate(replace(method, swept=()), method.scorer)
                 if method.candidates:
                     self.trials[name] = self._trials(method)
             except InputError as error:

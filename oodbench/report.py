@@ -37,6 +37,8 @@ class Row:
     """One method, with one choice of settings and code, on each of its seeds."""
 
     results: list[Result]
+    tier: int | None = None  # among the rows of its report
+    intervals: dict[str, list[float]] = field(default_factory=dict)  # 95%, of the headline metrics
 
     @property
     def method(self) -> str:
@@ -55,6 +57,24 @@ class Row:
         names = dict.fromkeys(name for result in self.results for name in result.metrics)
         return {name: Summary.of([r.metrics.get(name) for r in self.results]) for name in names}
 
+    @property
+    def command(self) -> str:
+        command = self.results[0].command
+        return command and f"{command} --seeds {','.join(map(str, self.seeds))}"
+
+    def seconds(self, step: str) -> float:
+        """The mean for one seed. Tuning counts as fitting."""
+        steps = ("fit", "tune") if step == "fit" else (step,)
+        return fmean(sum(result.timings.get(s, 0.0) for s in steps) for result in self.results)
+
+    def promise(self, alpha: str) -> str | None:
+        """Whether the mean false-alarm rate is within alpha, or else its interval reaches it."""
+        if (name := f"false_alarm_rate@{alpha}") not in self.intervals:
+            return None
+        if (self.metrics[name].mean or 0.0) <= float(alpha) + 1e-12:
+            return "kept"
+        return "within chance" if self.intervals[name][0] <= float(alpha) else "broken"
+
     def to_json(self) -> dict[str, Any]:
         per_seed = ("thresholds", "timings", "shifts", "encoder_report", "scorer_report", "tuning")
         stored = [result.model_dump(include=set(per_seed)) for result in self.results]
@@ -63,7 +83,12 @@ class Row:
             "protocol": self.protocol,
             "seeds": self.seeds,
             "settings": self.results[0].settings,
-            "metrics": {name: vars(summary) for name, summary in self.metrics.items()},
+            "tier": self.tier,
+            "metrics": {
+                name: vars(summary)
+                | ({"interval": self.intervals[name]} if name in self.intervals else {})
+                for name, summary in self.metrics.items()
+            },
             "pretrained": self.results[0].pretrained,
             "trained_on": self.results[0].trained_on,
             "averages": self.results[0].averages,

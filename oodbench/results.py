@@ -23,6 +23,7 @@ from oodbench.fingerprint import digest
 
 FORMAT: Literal[1] = 1
 SHARED = "units"
+RESULT_FILES = "results/*/*/seed-*.json"
 SHORT_DIGEST = "[0-9a-f]" * 12
 
 
@@ -117,6 +118,26 @@ class Result(BaseModel):
         table = f"{_slug(self.suite)}-{self.protocol.id}"
         return out / "results" / table / f"{_slug(self.method)}-{self.variant}"
 
+    def file(self, out: Path) -> Path:
+        return self.folder(out) / f"seed-{self.seed}.json"
+
+    def unit_files(self, out: Path) -> list[Path]:
+        """Any shared file, and then its own."""
+        folder = self.folder(out)
+        shared = [folder.parent / SHARED / Path(self.unit_list).name] if self.unit_list else []
+        return [*shared, folder / Path(self.unit_scores).name]
+
+    def damaged_file(self, out: Path) -> str | None:
+        """A line about a file of its units that is missing, or not the one that its name says."""
+        for file in self.unit_files(out):
+            if not (file.is_file() and file.stem.endswith(_digest(file.read_bytes()))):
+                return f"{self.file(out)}: its units in {file} are missing or have changed"
+        return None
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
 
 def store(out: Path, row: list[tuple[Result, Path]]) -> None:
     """Save one method's results, each with the cache folder of its unit scores and pictures."""
@@ -128,7 +149,7 @@ def store(out: Path, row: list[tuple[Result, Path]]) -> None:
         result.unit_scores = _copy(made / result.unit_scores, folder, prefix)
         result.pictures = {n: _copy(made / f, folder, prefix) for n, f in result.pictures.items()}
         text = result.model_dump_json(indent=1) + "\n"
-        write_atomically(folder / f"seed-{result.seed}.json", text.encode())
+        write_atomically(result.file(out), text.encode())
         _remove_files(folder, result.seed, keep={result.unit_scores, *result.pictures.values()})
     for other in folder.parent.glob(f"{_slug(first.method)}-*"):
         if other != folder:
@@ -162,7 +183,7 @@ def remove_unused_lists(table: Path) -> None:
 def _copy(file: Path, folder: Path, prefix: str) -> str:
     # Named by content, so the old JSON keeps its own files until the new one replaces it.
     content = file.read_bytes()
-    name = f"{prefix}{hashlib.sha256(content).hexdigest()[:12]}{file.suffix}"
+    name = f"{prefix}{_digest(content)}{file.suffix}"
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / name, content)
     return name
@@ -175,7 +196,15 @@ def _remove_files(folder: Path, seed: int, keep: Set[str] = frozenset()) -> None
 
 
 def read_all(out: Path) -> tuple[list[Result], list[str]]:
-    return read(out.glob("results/*/*/seed-*.json"))
+    """As `read`. A result that lies elsewhere than its content says is no part of any table."""
+    results, damaged = [], []
+    for file in sorted(out.glob(RESULT_FILES)):
+        found, problems = read([file])
+        if found and found[0].file(out) != file:
+            problems = [f"{file}: its protocol, settings or seed are not those of this folder"]
+        results += [] if problems else found
+        damaged += problems
+    return results, damaged
 
 
 def read(files: Iterable[Path]) -> tuple[list[Result], list[str]]:

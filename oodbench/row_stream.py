@@ -14,8 +14,9 @@ def rows_of(
     lines: Iterable[str], label: str, channels: Sequence[str], width: int, decimal: str | None
 ) -> Iterator[tuple[int, list[float]]]:
     """Each row's line number and values. With no `channels`, all `width` columns count."""
-    filled = ((n, line) for n, line in enumerate(lines, 1) if not dialect.is_blank(line))
-    number, header = next(filled, (0, ""))
+    # After the header, a line of separators alone is a time step with no values.
+    filled = ((n, line) for n, line in enumerate(lines, 1) if line.strip())
+    number, header = next((each for each in filled if not dialect.is_blank(each[1])), (0, ""))
     if not header:
         raise InputError(f"{label}: holds no header and no rows")
     try:

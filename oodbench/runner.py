@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from oodbench import leaderboard, plugin_files, results
+from oodbench import plugin_files, results
+from oodbench.board import pages
+from oodbench.board.sections import ranked
 from oodbench.cache import Cache
 from oodbench.components import Component
 from oodbench.errors import InputError, describe
@@ -47,11 +49,12 @@ def run(
     try:
         suites = load_suites(
             given if suite is None else suite,
-            seeds=seeds,
+            seeds=[seeds] if isinstance(seeds, int) else seeds,
             only=_listed(only),
             plugins=_listed(plugins),
             add=_listed(add),
-            overrides={**({} if suite is None else given), **(set or {})},
+            overrides=set,
+            keywords={} if suite is None else given,
         )
         return _run(suites, Path(out), device, progress)
     finally:
@@ -85,7 +88,7 @@ def _listed(value: Any) -> Any:
 
 def _run(suites: list[Suite], out: Path, device: str, progress: bool) -> Report:
     _check_device(device)
-    leaderboard.check_folder(out)
+    pages.check_folder(out)
     out.mkdir(parents=True, exist_ok=True)
     console = console_for(progress)
     for problem in suites[0].broken_plugins:
@@ -96,15 +99,18 @@ def _run(suites: list[Suite], out: Path, device: str, progress: bool) -> Report:
     for job in jobs:
         job.prepare()
     rows = [row for job in jobs for row in job.execute().values()]
+    failures = {method: problem for job in jobs for method, problem in job.failures.items()}
     with cache.lock(f"out/{digest(str(out.resolve()))[:32]}"):
         for row in rows:
             results.store(out, row)
         for table in {row[0][0].folder(out).parent for row in rows}:
             results.remove_unused_lists(table)
-        for problem in leaderboard.write_page(out)[1] if rows else []:
+            if suites[0].quoted:
+                suites[0].quoted.store(table)
+        for problem in pages.write_pages(out).damaged if rows else []:
             console.print(f"warning: {problem}")
-    failures = {method: problem for job in jobs for method, problem in job.failures.items()}
-    return Report.of(suites[0].name, (r for row in rows for r, _ in row), failures, out.absolute())
+        found = (result for row in rows for result, _ in row)
+        return ranked(Report.of(suites[0].name, found, failures, out.absolute()))
 
 
 def _check_device(device: str) -> None:

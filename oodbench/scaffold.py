@@ -3,6 +3,8 @@
 import keyword
 import re
 import shlex
+import sys
+from importlib.metadata import packages_distributions
 from pathlib import Path
 from string import Template
 
@@ -41,7 +43,9 @@ def create(kind: str, name: str, as_package: bool) -> tuple[list[Path], list[str
     def filled(template: str, ending: str = "") -> str:
         return Template((TEMPLATES / f"{template}.txt").read_text() + ending).substitute(values)
 
-    top = plugin = Path(f"{module}.py")
+    # A file named as a library would hide it from any script in this folder.
+    hides = module in sys.stdlib_module_names or module in packages_distributions()
+    top = plugin = Path(f"{module}_{kind}.py" if hides else f"{module}.py")
     files = {}
     if as_package:
         top = Path(values["distribution"])

@@ -28,7 +28,8 @@ def suite_schema(registry: Registry) -> Schema:
         cases = [_case(each, definitions) for each in found]
         definitions[kind] = {"anyOf": [name, {"type": "object", "properties": {"name": name}}]}
         definitions[kind]["allOf"] = cases
-    properties = Header.model_json_schema()["properties"]
+    header = Header.model_json_schema()
+    properties, definitions = header["properties"], definitions | header["$defs"]
     properties |= {key: _reference(f"{key}s") for key in COMPONENTS}
     properties |= {key: {"type": "array", "items": _reference(key)} for key in EXTRAS}
     properties["add"] = properties["scorers"] | {"description": "Scorers beside the inherited ones"}

@@ -16,6 +16,7 @@ from oodbench.commands import command
 from oodbench.components import ALWAYS_PROVIDED, OUTPUTS, Calibrator, Dataset, Encoder, Shift
 from oodbench.errors import PLUGIN_FAULTS, InputError, ParameterError, describe
 from oodbench.parameters import STRICT, distinct, is_label
+from oodbench.quoted import Quoted
 from oodbench.registry import Registry
 from oodbench.rows import Method
 from oodbench.suite_file import COMPONENTS, Draft, Section, Source
@@ -30,6 +31,7 @@ class Header(BaseModel):
     seeds: Annotated[
         list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1), AfterValidator(distinct)
     ] = [0]
+    quoted: Quoted | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Suite:
     version: int
     task: str
     seeds: list[int]
+    quoted: Quoted | None
     dataset: Choice[Dataset]
     encoder: Choice[Encoder]
     methods: dict[str, Method]  # by row name
@@ -63,9 +66,12 @@ def load_suites(
     plugins: Iterable[str | Path] = (),
     add: Iterable[Any] = (),
     overrides: Mapping[str, Any] | None = None,
+    keywords: Mapping[str, Any] = {},
 ) -> list[Suite]:
     draft, plugins = Draft(suite), list(plugins)
-    options_given, overrides = overrides or {}, dict(overrides or {})
+    options_given, overrides = {**keywords, **(overrides or {})}, dict(overrides or {})
+    for key, value in keywords.items():
+        draft.set(key, value, Source("ob.run", Path()))
     if "scorers" in overrides:  # first, so that it does not replace what is added
         draft.set("scorers", overrides.pop("scorers"), Source("--set", Path()))
     added = [draft.add("scorers", scorer, Source("--add", Path())) for scorer in add]

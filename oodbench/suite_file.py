@@ -14,7 +14,7 @@ from oodbench.errors import InputError, one_line
 from oodbench.folders import shipped_suites
 
 COMPONENTS = ("dataset", "encoder", "calibrator")
-PLAIN_KEYS = ("name", "version", "task", "seeds")
+PLAIN_KEYS = ("name", "version", "task", "seeds", "quoted")
 LISTS = ("scorers", "shifts")
 KEYS = (*PLAIN_KEYS, *COMPONENTS, *LISTS, "add", "plugins", "extends")
 MAX_BYTES = 250_000
@@ -126,6 +126,8 @@ class Draft:
             if len(lineage) > MAX_EXTENDS:
                 raise source.error("extends", f"at most {MAX_EXTENDS} files may be chained")
             self._read(parent, lineage)
+            if "name" in document:  # a paper's figures are for the parent's own table
+                self.plain.values.pop("quoted", None)
         for key, value in sorted(document.items(), key=lambda item: item[0] == "add"):
             self._apply(str(key), value, source)
 

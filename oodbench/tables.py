@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 
 from tabulate import tabulate
 
@@ -10,11 +12,24 @@ from oodbench.kinds import ERRORS, SEEN, UNSEEN
 from oodbench.report import Report, Row, Summary
 
 
+class Cell(str):
+    """A figure as text, which remembers its unrounded numbers for CSV."""
+
+    numbers: dict[str, float | None]
+
+    @classmethod
+    def of(cls, text: str, numbers: dict[str, float | None]) -> "Cell":
+        cell = cls(text)
+        cell.numbers = numbers
+        return cell
+
+
 @dataclass(frozen=True)
 class Table:
     title: str
     header: list[str]
     rows: list[list[str]]
+    best: list[int] = field(default_factory=list)  # the rows of the top tier
 
     def insert_column(self, position: int, name: str, cells: list[str]) -> None:
         self.header.insert(position, name)
@@ -50,7 +65,6 @@ TIMES = {
     "90th percentile (s)": "time_to_rejection_p90",
 }
 MISSING = "n/a"
-NO_OUTLIERS = "no outliers"
 
 
 def alphas(report: Report) -> list[str]:
@@ -77,12 +91,21 @@ def accuracy_line(report: Report) -> str:
     return f"Accuracy on known test units: {_cell(report.rows[0], 'accuracy')}."
 
 
+def usual_alpha(report: Report) -> str:
+    return min(alphas(report), key=lambda alpha: abs(float(alpha) - 0.05))
+
+
 def overview(report: Report) -> Table:
     """The few columns that fit a terminal."""
-    alpha = min(alphas(report), key=lambda alpha: abs(float(alpha) - 0.05))
+    alpha = usual_alpha(report)
     columns = {name: RANKING[name] for name in ("AUROC", "FPR95")}
     columns |= {name: f"{metric}@{alpha}" for name, metric in VERDICTS.items()}
-    return _table(f"{report.suite}, with verdicts at alpha {alpha}", _labelled(report), columns)
+    table = _table(
+        f"{report.suite}, with verdicts at alpha {alpha}", labelled(report), columns, _mean
+    )
+    table.insert_column(1, "Tier", [str(row.tier or MISSING) for row in report.rows])
+    table.insert_column(3, "95% interval", [_interval(row, "auroc") for row in report.rows])
+    return table
 
 
 def plain_text(report: Report) -> str:
@@ -92,10 +115,19 @@ def plain_text(report: Report) -> str:
     return "\n\n".join([*blocks, *(f"{m} failed: {why}" for m, why in report.failures.items())])
 
 
+def by_kind(report: Report) -> list[Table]:
+    return [
+        _table(
+            f"{name}, by kind", labelled(report), {k: f"{RANKING[name]}/{k}" for k in kinds(report)}
+        )
+        for name in ("AUROC", "FPR95")
+    ]
+
+
 def tuning(report: Report) -> list[Table]:
     """What `tune` picked on each seed."""
     cells = []
-    for label, row in _labelled(report):
+    for label, row in labelled(report):
         if tunings := [result.tuning for result in row.results if result.tuning]:
             data = "the pool" if tunings[0].on == "pool" else "withheld classes"
             cells.append([label, data, "; ".join(each.picked for each in tunings)])
@@ -103,11 +135,28 @@ def tuning(report: Report) -> list[Table]:
 
 
 def ranking(report: Report) -> Table:
-    table = _table("Ranking", _labelled(report), RANKING)
-    table.insert_column(1, "Seeds", [str(len(row.seeds)) for row in report.rows])
-    if any(_trained_on(row) != NO_OUTLIERS for row in report.rows):
-        table.insert_column(2, "Trained on", [_trained_on(row) for row in report.rows])
+    alpha, rows = usual_alpha(report), report.rows
+    columns = {name: RANKING[name] for name in ("AUROC", "FPR95")}
+    columns |= {
+        f"{name} at {alpha}": f"{metric}@{alpha}" for name, metric in reversed(VERDICTS.items())
+    }
+    table = _table("Ranking", labelled(report), columns, _with_interval)
+    table.insert_column(1, "Tier", [str(row.tier or MISSING) for row in rows])
+    table.insert_column(2, "Seeds", [str(len(row.seeds)) for row in rows])
+    more = {"Promise": [row.promise(alpha) or MISSING for row in rows]}
+    more |= {
+        f"{step.title()} (s)": [f"{row.seconds(step):.1f}" for row in rows]
+        for step in ("fit", "score")
+    }
+    if any(map(marks, rows)):
+        more["Other data"] = ["; ".join(marks(row)) for row in rows]
+    for name, cells in more.items():
+        table.insert_column(len(table.header), name, cells)
     return table
+
+
+def spreads(report: Report) -> Table:
+    return _table("Over seeds", labelled(report), RANKING)
 
 
 def by_family(report: Report, metric: str, title: str) -> list[Table]:
@@ -116,33 +165,29 @@ def by_family(report: Report, metric: str, title: str) -> list[Table]:
     present |= {ERRORS} if report.rows[0].results[0].protocol.task == "oms" else set()
     names = [name for name in (SEEN, UNSEEN, ERRORS) if name in present]
     columns = {name: f"{metric}/{name}" for name in (*names, *sorted(present - {*names}))}
-    return [_table(title, _labelled(report), columns)] if columns else []
+    return [_table(title, labelled(report), columns)] if columns else []
 
 
 def exposure_lines(report: Report) -> list[str]:
     """Which rows trained on outliers, and what "seen" and "unseen" mean for each."""
     alike: dict[str, list[str]] = {}
-    rows = _labelled(report)
+    rows = labelled(report)
     exposed = [label for label, row in rows if row.results[0].trained_on]
     for label, row in rows:
         if unseen := row.results[0].averages.get(UNSEEN):
             alike.setdefault(", ".join(unseen), []).append(label)
     lines = [f"Trained on outliers: {', '.join(exposed)}."] if exposed else []
-    for kinds, labels in alike.items():
+    for unseen_kinds, labels in alike.items():
         whose = f" for {', '.join(labels)}" if len(alike) > 1 else ""
-        lines.append(f"Unseen kinds{whose}: {kinds}.")
+        lines.append(f"Unseen kinds{whose}: {unseen_kinds}.")
     if alike and len(exposed) < len(report.rows):
         lines.append("Rows that train on no outliers are divided as the suite's pool divides them.")
     return lines
 
 
 def details(report: Report) -> list[Table]:
-    """Each kind apart, each shift's success, and the figures that scorers recorded."""
-    rows, tables = _labelled(report), tuning(report)
-    if report.rows[0].results[0].averages:
-        for name in ("AUROC", "FPR95"):
-            columns = {kind: f"{RANKING[name]}/{kind}" for kind in _kinds(report)}
-            tables.append(_table(f"{name}, by kind", rows, columns))
+    """What tuning picked, each shift's success, and the figures that scorers recorded."""
+    rows, tables = labelled(report), tuning(report)
     fullest = max(report.rows, key=lambda row: len(row.seeds)).results
     if shifts := fullest[0].shifts:
         cells = []
@@ -162,64 +207,83 @@ def details(report: Report) -> list[Table]:
     return tables
 
 
-def _kinds(report: Report) -> dict[str, int]:
+def kinds(report: Report) -> dict[str, int]:
     """The units of each kind, in the first result that has any."""
     results = [result for row in report.rows for result in row.results]
     return dict(sorted({k: n for r in reversed(results) for k, n in r.groups.items()}.items()))
 
 
-def _trained_on(row: Row) -> str:
+def marks(row: Row) -> list[str]:
+    """What the row learnt from, beyond the known training units."""
     first = row.results[0]
-    scorer = first.settings["scorer"]
-    chosen = scorer.get("trains_on", first.trained_on) or ["the whole pool"]
-    if first.tuning and first.tuning.on == "pool":
-        return "tuned on the pool"
-    return ", ".join(chosen) if first.trained_on else NO_OUTLIERS
+    chosen = first.settings["scorer"].get("trains_on") or ["outliers"]
+    found = {
+        f"trained on {', '.join(chosen)}": first.trained_on,
+        "tuned on the pool": first.tuning and first.tuning.on == "pool",
+        "pretrained": first.pretrained,
+    }
+    return [mark for mark, applies in found.items() if applies]
 
 
 def at_alpha(report: Report, alpha: str) -> list[Table]:
     """The verdicts at one level: overall, by group, and how soon they came."""
-    rows = [(label, row) for label, row in _labelled(report) if alpha in row.results[0].thresholds]
+    rows = [(label, row) for label, row in labelled(report) if alpha in row.results[0].thresholds]
     first = rows[0][1].results[0]
 
     def overall(metrics: dict[str, str]) -> dict[str, str]:
         return {name: f"{metric}@{alpha}" for name, metric in metrics.items()}
 
     def by_group(metric: str) -> dict[str, str]:
-        return {f"{g} ({units})": f"{metric}@{alpha}/{g}" for g, units in _kinds(report).items()}
+        return {f"{g} ({units})": f"{metric}@{alpha}/{g}" for g, units in kinds(report).items()}
 
-    verdicts = _table("Verdicts", rows, overall(VERDICTS | ACCEPTED))
-    verdicts.insert_column(2, "95% Wilson interval", [_interval(row, alpha) for _, row in rows])
-    tables = [verdicts, _table("Detected, by group (units)", rows, by_group("detection_rate"), 2)]
+    def table(title: str, columns: dict[str, str], digits: int = 3) -> Table:
+        return _table(f"{title} at {alpha}", rows, columns, partial(_cell, digits=digits))
+
+    tables = [table("Verdicts", overall(VERDICTS | ACCEPTED))]
+    tables.append(table("Detected by group", by_group("detection_rate"), 2))
     if first.averages or first.protocol.task == "oms":
         tables += [
-            _table("As a binary classifier", rows, overall(BINARY)),
-            _table("Confusion matrix", rows, overall(CONFUSION), 0),
-            *by_family(report, f"balanced_accuracy@{alpha}", "Balanced accuracy, by family"),
+            table("As a binary classifier", overall(BINARY)),
+            table("Confusion matrix", overall(CONFUSION), 0),
+            *by_family(report, f"balanced_accuracy@{alpha}", f"Balanced accuracy at {alpha}"),
         ]
     if f"time_to_rejection_median@{alpha}" in first.metrics:
         medians = by_group("time_to_rejection_median")
         tables += [
-            _table("Time to rejection, of the unknown runs rejected", rows, overall(TIMES), 0),
-            _table("Median seconds to rejection, by group (units)", rows, medians, 0),
+            table("Time to rejection", overall(TIMES), 0),
+            table("Median seconds to rejection", medians, 0),
         ]
     return tables
 
 
-def _table(
-    title: str, rows: list[tuple[str, Row]], columns: dict[str, str], digits: int = 3
-) -> Table:
-    cells = [[label, *(_cell(row, m, digits) for m in columns.values())] for label, row in rows]
-    return Table(title, ["Method", *columns], cells)
-
-
-def _interval(row: Row, alpha: str) -> str:
-    low, high = (row.metrics[f"false_alarm_rate_{end}@{alpha}"].mean for end in ("low", "high"))
-    return f"{low:.3f} to {high:.3f}"
-
-
 def _cell(row: Row, metric: str, digits: int = 3) -> str:
     return _text(row.metrics.get(metric), digits)
+
+
+def _table(
+    title: str,
+    rows: list[tuple[str, Row]],
+    columns: dict[str, str],
+    cell: Callable[[Row, str], str] = _cell,
+) -> Table:
+    cells = [[label, *(cell(row, m) for m in columns.values())] for label, row in rows]
+    best = [position for position, (_, row) in enumerate(rows) if row.tier == 1]
+    return Table(title, ["Method", *columns], cells, best)
+
+
+def _mean(row: Row, metric: str) -> str:
+    return _cell(row, metric).partition(" ± ")[0]
+
+
+def _interval(row: Row, metric: str) -> str:
+    return "{:.3f} to {:.3f}".format(*row.intervals[metric]) if metric in row.intervals else MISSING
+
+
+def _with_interval(row: Row, metric: str) -> str:
+    if metric not in row.intervals:
+        return MISSING
+    (low, high), mean = row.intervals[metric], row.metrics[metric].mean
+    return Cell.of(f"{mean:.3f} ({low:.3f} to {high:.3f})", {"": mean, "low": low, "high": high})
 
 
 def _text(summary: Summary | None, digits: int) -> str:
@@ -231,10 +295,10 @@ def _text(summary: Summary | None, digits: int) -> str:
     if undefined := summary.per_seed.count(None):
         seeds = len(summary.per_seed)
         cell += f" ({seeds - undefined} of {seeds} seeds)"
-    return cell
+    return Cell.of(cell, {"": summary.mean, "std": summary.std})
 
 
-def _labelled(report: Report) -> list[tuple[str, Row]]:
+def labelled(report: Report) -> list[tuple[str, Row]]:
     """Each row's name, with whatever sets it apart from the others."""
     settings = [_settings(row) for row in report.rows]
     distinct = Counter(key for key, _ in {item for own in settings for item in own.items()})

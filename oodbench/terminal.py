@@ -9,8 +9,9 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from oodbench import selection, tables
-from oodbench.leaderboard import PAGE
+from oodbench import tables
+from oodbench.board import selection
+from oodbench.board.pages import INDEX
 from oodbench.report import Report
 
 if TYPE_CHECKING:
@@ -26,10 +27,17 @@ def show_report(report: Report, out: Path) -> None:
     console = _console()
     for part in report.by_protocol():
         _show_protocol(console, part)
-    for shown in selection.tables([result for row in report.rows for result in row.results]):
+    for shown in selection.tables(selection.results_of([report])):
         _show_table(console, shown)
     seeds = ", ".join(map(str, report.rows[0].seeds))
-    console.print(f"Seeds: {seeds}. Every alpha, group and metric: {out / PAGE}", soft_wrap=True)
+    console.print(f"Seeds: {seeds}. Every alpha, group and figure: {out / INDEX}", soft_wrap=True)
+
+
+def show_tables(shown: list[tables.Table], closing: str) -> None:
+    console = _console()
+    for table in shown:
+        _show_table(console, table)
+    console.print(closing, soft_wrap=True)
 
 
 def _show_table(console: Console, shown: tables.Table) -> None:

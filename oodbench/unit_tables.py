@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from oodbench.kinds import kinds_of
-from oodbench.results import SHARED
 from oodbench.toolkit.statistics import conformal_p_values
 
 if TYPE_CHECKING:
@@ -38,11 +37,13 @@ def write(columns: Columns, thresholds: Sequence[float], folder: Path) -> dict[s
     return {**files, "conformal_p_values": derived}
 
 
+def read_own(result: "Result", out: Path) -> Columns:
+    """Only the columns that are not shared."""
+    return _read(result.unit_files(out)[-1])
+
+
 def read(result: "Result", out: Path) -> Columns:
-    folder = result.folder(out)
-    files = [folder.parent / SHARED / Path(result.unit_list).name] if result.unit_list else []
-    tables = [pq.read_table(file) for file in (*files, folder / Path(result.unit_scores).name)]
-    columns = {name: table[name].to_numpy() for table in tables for name in table.column_names}
+    columns = {name: each for file in result.unit_files(out) for name, each in _read(file).items()}
     return columns | ({"p_value": _p_values(columns)} if result.conformal_p_values else {})
 
 
@@ -63,6 +64,11 @@ def _p_values(table: Mapping[str, NDArray[Any]]) -> NDArray[np.float64]:
     test = table["role"] == "test"
     calibration = table["score"][~test & (kinds_of(table) == "")]
     return np.where(test, conformal_p_values(calibration, table["score"]), np.nan)
+
+
+def _read(file: Path) -> Columns:
+    table = pq.ParquetFile(file).read(use_threads=False)
+    return {name: table[name].to_numpy() for name in table.column_names}
 
 
 def _write(columns: Columns, file: Path) -> None:

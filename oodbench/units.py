@@ -36,6 +36,12 @@ class Units:
     step_seconds: float | None = None
     notes: Sequence[str] = ()  # shown with every result on this data
 
+    def __post_init__(self) -> None:
+        # A data frame or a tensor will do for the rows, and any sequence for the rest.
+        vars(self).update(
+            rows=np.asanyarray(self.rows), ids=list(self.ids), groups=list(self.groups)
+        )
+
     @cached_property
     def bounds(self) -> Indices:
         """Unit i owns rows bounds[i] to bounds[i + 1]."""

@@ -26,6 +26,7 @@ def watch(
 ) -> None:
     monitor, label = Monitor(bundle, plugins), getattr(run, "name", "<stdin>")
     about, verdict = monitor.description, None
+    monitor.expect(about.channels)
     writer = csv.writer(out, lineterminator="\n")
     if not as_json:
         writer.writerow(COLUMNS)

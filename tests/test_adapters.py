@@ -150,6 +150,12 @@ def test_a_slip_with_a_model_is_named(own, change, message):
     assert not Path("ran").exists()
 
 
+def test_a_network_that_mixes_its_batch_is_refused(own, write):
+    write("net.py", NET.replace("x / 50", "x.cumsum(0)"))
+    with pytest.raises(ob.InputError, match="changes with the rest of its batch"):
+        run()
+
+
 def test_probabilities_are_not_taken_for_logits(own):
     outputs = dict(np.load("outputs.npz"))
     np.savez("outputs.npz", **outputs | {"logits": torch.tensor(outputs["logits"]).softmax(1)})

@@ -12,6 +12,7 @@ from oodbench.choosing import Chooser
 from oodbench.registry import Registry
 from oodbench.testing import check, outcomes, run_contract
 from oodbench_adapters.encoders import Module
+from oodbench_adapters.estimators import Sklearn
 from oodbench_baselines.mlp import Mlp
 from oodbench_baselines.perceptron import Perceptron
 from oodbench_datasets.digits import Digits
@@ -66,6 +67,10 @@ def peeks_ahead(_, batch):
     return torch.where(continues, scores.roll(-1), scores)
 
 
+def learns_from_its_first_batch(self, batch):
+    return doubt(batch) - vars(self).setdefault("mean", doubt(batch).mean())
+
+
 def trains_the_model(_, train):
     train.model.head.weight.data *= 2
 
@@ -79,6 +84,7 @@ def draws_unseeded(self, _):
     [
         (scorer(lambda _, b: b.features[:, 0]), "runs", "must include 'features'"),
         (scorer(lambda _, b: 1 / 0), "runs", "test_contract.py, line"),
+        (scorer(learns_from_its_first_batch), "independence of the batch", "its batch"),
         (scorer(lambda _, b: b.logits), "shape", "one number a sample"),
         (scorer(lambda _, b: -b.logits.amax(1, True).squeeze()), "shape", "shape (1,), not ()"),
         (scorer(lambda _, b: doubt(b).log()), "finite values", "NaN or infinite"),
@@ -116,6 +122,14 @@ def draws_unseeded(self, _):
 )
 def test_a_faulty_scorer_is_told_why(cls, check, message):
     assert message in failures(cls)[check]
+
+
+def test_rounding_and_a_blind_spot_are_no_fault():
+    def fit(self, train):
+        self.bank = train.features
+
+    nearest = scorer(lambda s, b: torch.cdist(b.features, s.bank).amin(1), fit, ["features"])
+    assert failures(nearest) == failures(Sklearn, estimator="sklearn.svm.OneClassSVM") == {}
 
 
 def calibrator(threshold, **members):

@@ -37,6 +37,14 @@ def test_a_sweep_searches_once_and_equals_separate_searches(small):
     assert metrics_of(swept) == metrics_of(apart)
 
 
+def test_one_bad_value_of_a_sweep_fails_its_own_row_alone(small):
+    report = ob.run(small, seeds=[0], scorers={"name": "knn", "grid": {"k": [1, 5000]}})
+    assert ([row.method for row in report.rows], list(report.failures)) == (
+        ["knn k=1"],
+        ["knn k=5000"],
+    )
+
+
 def test_grids_on_the_encoder_the_dataset_and_the_calibrator(small, cli):
     grids = {
         "encoder.grid": "{dim: [4, 8]}",

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -49,7 +50,7 @@ def bundle():
 
 
 def test_a_bundle_worked_by_hand(bundle):
-    monitor = ob.Monitor(bundle)
+    monitor = ob.Monitor(bundle, columns="ab")
     *_, last = (monitor.step([12, 5]) for _ in range(3))
     assert last == ob.Verdict(3, "known", pytest.approx((1 - 12 / 13) / 2), 0.4, "=left")
 
@@ -89,7 +90,7 @@ def test_a_monitor_gives_the_benchmarks_scores_and_verdicts(plant, method, setti
     table, units = unit_table(method), Nppad().load()
     shutil.rmtree(cache_folder())
     shutil.rmtree(ob.data_folder())
-    monitor = ob.Monitor("plant.bundle")
+    monitor = ob.Monitor("plant.bundle", columns=units.channels)
     for n in np.flatnonzero(np.array(table["role"]) == "test")[::4]:
         monitor.reset()
         verdicts = [monitor.step(row) for row in units.rows_of(units.ids.index(table["id"][n]))]
@@ -103,7 +104,7 @@ def test_a_monitor_gives_the_benchmarks_scores_and_verdicts(plant, method, setti
 
 
 def test_a_rejection_is_final_until_reset(bundle):
-    monitor = ob.Monitor(bundle)
+    monitor = ob.Monitor(bundle, columns="ab")
     rows = [[3, 0]] * 4 + [[-40, -40]] + [[3, 0]] * 9
     verdicts = [monitor.step(row) for row in rows]
     assert [each.verdict for each in verdicts] == 2 * ["waiting"] + 2 * ["known"] + 10 * ["unknown"]
@@ -124,7 +125,7 @@ def test_a_rejection_is_final_until_reset(bundle):
     ],
 )
 def test_a_bad_row_is_an_error_and_changes_nothing(bundle, row, message):
-    monitor = ob.Monitor(bundle)
+    monitor = ob.Monitor(bundle, columns="ab")
     expected = [monitor.step([3, n / 9]) for n in range(5)][-1]
     monitor.reset()
     for n in range(4):
@@ -135,7 +136,7 @@ def test_a_bad_row_is_an_error_and_changes_nothing(bundle, row, message):
 
 
 def test_memory_stays_flat(bundle):
-    monitor, sizes = ob.Monitor(bundle), []
+    monitor, sizes = ob.Monitor(bundle, columns="ab"), []
     tracemalloc.start()
     for _ in range(3):
         for row in np.random.default_rng(0).normal(size=(300, 2)):
@@ -171,6 +172,7 @@ def test_the_command_reads_runs_as_people_save_them(bundle, cli, write, resave):
         (RUN + "12,,1\n13,1,1\n", 12, "line 14, column 'a': a value is missing"),
         (RUN + "12,1,1_0\n", 12, "line 14, column 'b': '1_0' is not a number"),
         (RUN + "12,1e99,1\n", 12, "line 14: row 13: channel 'a'"),
+        (RUN + ",,\n", 12, "line 14, column 'a': a value is missing"),
         (RUN + "12,1\n", 12, "line 14: has 2 cells"),
         ("a;b\n1.234;2\n", 0, "could mark decimals or thousands"),
         ("a,c\n1,2\n", 0, "lacks column 'b'"),
@@ -203,7 +205,7 @@ def test_a_bundle_that_would_score_otherwise_does_not_open(bundle):
         stored, tensors=stored.tensors | {"train/features": -stored.tensors["train/features"]}
     ).write(bundle)
     with pytest.raises(ob.InputError, match="does not give the scores that set its threshold"):
-        ob.Monitor(bundle)
+        ob.Monitor(bundle, columns="ab")
 
 
 def test_files_that_are_no_bundle(bundle):
@@ -216,7 +218,7 @@ def test_files_that_are_no_bundle(bundle):
     }.items():
         bundle.write_bytes(data)
         with pytest.raises(ob.InputError, match=message):
-            ob.Monitor(bundle)
+            ob.Monitor(bundle, columns="ab")
 
 
 def test_a_plugin_and_its_file_parameter(plant, cli, scorer_file, write):
@@ -253,3 +255,14 @@ def test_a_class_named_like_a_formula_stays_text(bundle, cli, write):
     assert cli("monitor", bundle, write("run.csv", "a,b\n" + "3,0\n" * 3)).stdout.endswith(
         ",'=left,known\n"
     )
+
+
+def test_values_are_never_taken_in_a_guessed_order(bundle):
+    frame = pd.DataFrame({"B": [0.0] * 3, "time": 9, "a": 3.0})
+    monitor = ob.Monitor(bundle)
+    with pytest.raises(ob.InputError, match="have no names"):
+        monitor.step([3, 0])
+    named = [monitor.step(row) for row in frame.itertuples(index=False)]
+    monitor = ob.Monitor(bundle, columns=frame.columns)
+    assert [monitor.step(row) for row in frame.to_numpy()] == named
+    assert (named[-1].label, named[-1].score) == ("=left", 0)

@@ -81,8 +81,9 @@ def test_nothing_is_overwritten_or_written_elsewhere(cli, write, name, message):
 
 @pytest.mark.parametrize("name", ["none", "random", "ob"])
 def test_a_name_that_python_also_uses(cli, small, name):
-    cli("new", "scorer", name)
-    assert not ob.run(small, seeds=[0], plugins=f"{name}.py", add=name).failures
+    (_, file), _ = commands_in(cli("new", "scorer", name).stdout)
+    assert not ob.run(small, seeds=[0], plugins=file, add=name).failures
+    assert not Path("random.py").exists()
 
 
 def test_the_schema_takes_the_shipped_suites_and_refuses_slips(cli):

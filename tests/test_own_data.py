@@ -86,6 +86,11 @@ RESAVED = {
     "US times": with_times("Timestamp", "%m/%d/%Y %I:%M:%S %p"),
     "seconds": as_csv(lambda run: run.assign(**{"Time (s)": 0.5 * run.index})),
     "epoch": as_csv(lambda run: run.assign(ts=1.7e9 + run.index**2)),
+    "date and time": as_csv(
+        lambda run: run.assign(date="2024-01-02", time=[f"1:{n:02}" for n in run.index])
+    ),
+    "repeated t": as_csv(lambda run: run.assign(t=run.index // 2)),
+    "spaces before quotes": as_csv(quoting=1, text=lambda t: t.replace(",", ", ")),
     "label column": as_csv(lambda run: run.assign(label=1)),
     "Parquet": lambda run, file: run.to_parquet(file.with_suffix(".parquet")),
     "file names": lambda run, file: run.to_csv(file.with_name(file.name.upper()), index=False),
@@ -129,6 +134,9 @@ HEADER = "Flow,Pressure,Temp\n"
         (HEADER + '1,"1,234",3\n', "line 2, column 'pressure': the ',' in 1,234 could mark"),
         ("Flow;Pressure;Temp\n1,5;2,5;1.234\n", "line 2, column 'temp': '1.234' is not a number"),
         ("time," + HEADER + "2,1,2,3\n1,1,2,3\n", "line 3, column 'time': time goes back"),
+        ("time," + HEADER + "12:00,1,2,3\nTotal,1,2,3\n", "line 3, column 'time': 'Total' is not"),
+        ("time," + HEADER + "2,1,2,3\n,1,2,3\n", "line 3, column 'time': a value is missing"),
+        ("date,time," + HEADER + "2024-01-02,01:00,1,2,3\n2024-01-01,02:00,1,2,3\n", "goes back"),
         ("Flow,Pressure,Temp °C\n1,2,3\n", "not UTF-8 text"),
         ("", "holds no header"),
     ],
@@ -149,6 +157,7 @@ def test_an_ambiguous_file_is_named_with_its_line_and_column(text, message):
             {"ignore": ["note"], "encoding": "cp1252"},
         ),
         (as_csv(lambda run: run.assign(Time=run.index)[::-1]), {"time": "Time"}),
+        (as_csv(lambda run: run.assign(t=run.index).sample(frac=1, random_state=0)), {"time": "t"}),
         (as_csv(lambda run: run.assign(n=run.index)), {"channels": ["Temp", "flow", "pressure"]}),
     ],
 )
@@ -174,6 +183,7 @@ def test_a_long_table_is_the_same_data_as_a_folder():
     ("frame", "options", "message"),
     [
         (LONG, {"run": "run"}, r"line 127, column 'label'.*`run: \[label, run\]`"),
+        (LONG, {"ignore": ["flwo"]}, "ignore: unknown column 'flwo'; did you mean 'flow'"),
         (LONG, {"window": None}, "needs a `window`"),
         (LONG, {"label": "lable"}, "did you mean 'label'"),
         (
@@ -196,7 +206,9 @@ def test_a_bad_long_table(frame, options, message):
 
 def test_rows_of_a_table_are_the_same_data_as_arrays():
     rows = LONG.drop(columns="run").reset_index(drop=True)
-    rows.assign(ID=rows.index + 1).to_csv("long.csv", index=False)
+    rows.assign(ID=np.random.default_rng(0).permutation(1000)[: len(rows)]).to_csv(
+        "long.csv", index=False
+    )
     np.savez("data.npz", X=rows.iloc[:, :3], y=rows.label.to_numpy(str))
     assert (
         table(window=None, run="run").load().digest
@@ -258,7 +270,7 @@ def test_copies_never_land_on_both_sides_of_a_split(seed):
     )
     long_enough = lengths >= 3
     assert (sources[originals(units, 3)] == sources).all()
-    split = CsvRuns(path=".", known=[0, 1], pool=[2], window=3).split(units, seed)
+    split = CsvRuns(path=".", known=[0, 1], pool=[2], window=3, repeats="copies").split(units, seed)
     split.check(units)
     by_role = [set(sources[split.role(role)]) for role in (*ROLES, POOL)]
     assert sum(map(len, by_role)) == len(set.union(*by_role))
@@ -270,4 +282,25 @@ def test_copies_never_land_on_both_sides_of_a_split(seed):
             units.ids[unit].startswith("train/") for unit in [*split.train, *split.validation]
         )
     else:
-        assert sum(len(split.role(role)) for role in ROLES) == (long_enough & (labels != 2)).sum()
+        both = (labels < 2) & np.isin(sources, sources[long_enough & (labels == 3)])
+        assert sum(len(split.role(r)) for r in ROLES) == (long_enough & (labels != 2) & ~both).sum()
+
+
+def test_rows_that_repeat_by_chance_keep_the_guarantee():
+    y = np.arange(3000) % 3
+    np.savez(
+        "data.npz", x=(np.eye(3)[y] + np.random.default_rng(0).normal(size=(3000, 3))).round(), y=y
+    )
+    dataset = {"name": "arrays", "path": "data.npz", "known": [0, 1]}
+    options = {"encoder": "linear-probe", "scorers": "mahalanobis", "seeds": range(4)}
+    with pytest.raises(ob.InputError, match="`repeats: chance`"):
+        ob.run(dataset=dataset, **options)
+    (row,) = ob.run(dataset=dataset | {"repeats": "chance"}, **options).rows
+    assert row.metrics["false_alarm_rate@0.05"].mean < 0.065
+
+
+def test_truths_are_numbers_and_the_note_says_what_was_read():
+    LONG.assign(Open=LONG.Flow > 0, time=LONG.index).to_csv("long.csv", index=False)
+    units = table().load()
+    assert (units.rows[:, 1] == (units.rows[:, 0] > 0)).all()
+    assert units.notes == ["Channels: flow, open, pressure, temp. Other columns: label, run, time."]

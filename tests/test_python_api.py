@@ -18,6 +18,10 @@ import functools, torch, oodbench as ob
 weights = torch.tensor([1.0, 1.0, 1.0])
 @functools.cache
 def column(): return 0
+class Scaled:
+    def __init__(self, f): functools.update_wrapper(self, f); self.by = 1
+    def __call__(self, x): return self.by * self.__wrapped__(x)
+scaled = Scaled(torch.clone)
 class Mine(ob.Scorer):
     name = "mine"
     needs = {"logits", "features"}
@@ -25,7 +29,8 @@ class Mine(ob.Scorer):
     @staticmethod
     def sign(): return -1
     def score(self, batch):
-        return self.sign() * (batch.logits * weights).sort(1, True).values[:, column()] * self.power
+        ranked = scaled(batch.logits * weights).sort(1, True).values
+        return self.sign() * ranked[:, column()] * self.power
 """
 
 
@@ -60,6 +65,7 @@ def test_objects_give_the_rows_that_their_names_do(small):
         ("weights = ", "unrelated = 1\nweights = ", False),
         ("1.0, 1.0]", "1.0, 2.0]", True),
         ("return 0", "return 1", True),
+        ("self.by = 1", "self.by = -1", True),
         ("return -1", "return 1", True),
         ("sort(1, True)", "sort(1, False)", True),
     ],
@@ -114,7 +120,7 @@ def test_state_that_would_be_lost_is_refused(small, notebook):
 
 def test_an_error_shows_the_line_of_the_cell(small, notebook):
     report = ob.run(small, seeds=[0], add=notebook(CELL.replace("return -1", "return 1 / 0")).Mine)
-    assert "division by zero (<ipython-input-1>, line 11)" in report.failures["mine"]
+    assert "division by zero (<ipython-input-1>, line 15)" in report.failures["mine"]
     assert "mine failed" in repr(report)
 
 

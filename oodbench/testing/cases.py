@@ -1,7 +1,7 @@
 """Small invented data in three forms, and a model trained on each, for the checks to run on.
 
-Each known class has a direction of its own. Outliers lie between the classes, at the origin, or in
-a new direction, so they are easy both for scores of confidence and for scores of distance.
+Each known class has a direction of its own. Outliers lie between the classes, at the origin, in a
+new direction or far out, so some are easy for scores of confidence, and some for those of distance.
 """
 
 import tempfile
@@ -25,7 +25,12 @@ from oodbench.units import POOL, ROLES, Split, Units
 
 FORMS = ("runs", "rows", "images")
 CLASSES = ["a", "b", "c", "d"]
-OUTLIERS = {"between": "between the classes", "faint": "at the origin", "new": "in a new direction"}
+OUTLIERS = {
+    "far": "far out",
+    "between": "between the classes",
+    "faint": "at the origin",
+    "new": "in a new direction",
+}
 CHANNELS, WINDOW, RUN_LENGTH, SIDE = 12, 8, 15, 16
 PROVIDED = frozenset({"features", "logits"})
 
@@ -42,6 +47,7 @@ def data_of(form: str) -> Data:
     centres = dict(zip(["new", *CLASSES], directions[-5:], strict=True))
     centres["between"] = directions[-len(CLASSES) :].mean(axis=0)
     centres["faint"] = np.zeros(CHANNELS)
+    centres["far"] = 8 * centres["between"]
     length = RUN_LENGTH if form == "runs" else 1
     rows = np.repeat([centres[group] for group in groups], length, axis=0)
     random = np.random.default_rng(0)

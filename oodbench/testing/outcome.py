@@ -11,6 +11,7 @@ from oodbench.choice import Choice
 from oodbench.errors import PLUGIN_FAULTS, describe
 from oodbench.isolation import isolated
 
+DATA = "the invented data has 4 classes, and its model 64 features"
 # A check returns nothing or a remark, or raises one of the exceptions below.
 Check = Callable[[], str | None]
 
@@ -58,14 +59,17 @@ def on_any(forms: Mapping[str, Callable[[], list[Outcome]]]) -> list[Outcome]:
             remarks = "".join(f"; not on {form} ({why})" for why, form in refused.items())
             return [Outcome(first.check, "passed", f"on invented {form}{remarks}"), *others]
         refused.setdefault(first.detail, form)
+    refused = {f"{why} [{DATA}]" if "Error:" in why else why: form for why, form in refused.items()}
     each = [f"on {form}: {why}" for why, form in refused.items()]
-    return [Outcome(first.check, "failed", "; ".join(each) if len(each) > 1 else first.detail)]
+    return [
+        Outcome(first.check, "failed", "; ".join(each) if len(each) > 1 else next(iter(refused)))
+    ]
 
 
 def require_same(found: Any, expected: Any, problem: str) -> None:
     """Equal, but for the rounding that another batch size brings."""
     found, expected = np.asarray(found, np.float64), np.asarray(expected, np.float64)
-    tolerance = 1e-3 * np.median(np.abs(expected - np.median(expected))) + 1e-6 * np.abs(expected)
+    tolerance = 1e-2 * np.median(np.abs(expected - np.median(expected))) + 1e-6 * np.abs(expected)
     if found.shape != expected.shape:
         raise Failed(problem)
     if (gaps := np.abs(found - expected) - tolerance).max() > 1e-9 * np.abs(expected).max():

@@ -77,10 +77,10 @@ class _Trial:
         data = self.clean.data
         groups = np.repeat(np.array(data.units.groups)[data.split.test], self.samples.counts)
         known = self.scores[np.isin(groups, CLASSES)]
-        areas = {kind: auroc(known, self.scores[groups == kind]) for kind in OUTLIERS}
-        found = "AUROC " + ", ".join(
-            f"{areas[kind]:.2f} {where}" for kind, where in OUTLIERS.items()
-        )
+        # A classifier grows more confident far out, so a score of confidence is not tried there.
+        kinds = [k for k in OUTLIERS if k != "far" or not self.choice.needs & {"logits", "model"}]
+        areas = {kind: auroc(known, self.scores[groups == kind]) for kind in kinds}
+        found = "AUROC " + ", ".join(f"{area:.2f} {OUTLIERS[kind]}" for kind, area in areas.items())
         if not np.ptp(self.scores):
             raise Failed("every sample gets the same score")
         if max(areas.values()) <= 0.5:
@@ -105,6 +105,14 @@ class _Trial:
         shuffled = np.random.default_rng(0).permutation(len(self.tested))
         for chosen in (shuffled, shuffled[:40], np.arange(10)):
             self._require_same(chosen, problem)
+        # A new fit that meets other samples first, in case it learns from its first batch.
+        fresh = self._fitted(self.choice)[0]
+        scores_of(fresh, self.tested.take(np.arange(4)))
+        require_same(
+            scores_of(fresh, self.tested),
+            scores_of(self._fitted(self.choice)[0], self.tested),
+            problem,
+        )
         alone = [self._scores(shuffled[[n]])[0] for n in range(12)]
         self._require_same(shuffled[:12], problem, alone)
 

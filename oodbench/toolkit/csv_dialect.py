@@ -38,7 +38,7 @@ def is_blank(line: str) -> bool:
 
 
 def cells_of(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator), [])
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
 def separator_of(lines: Sequence[str]) -> str:

@@ -27,6 +27,11 @@ class Wiring:
             self.layers = self.layers or list(self.model.main_layers)
             if not self.layers:
                 raise ob.InputError(f"{cls.__name__} reads inner layers; name them under `layers`")
+        drops = (isinstance(m, nn.modules.dropout._DropoutNd) for m in self.model.modules())
+        if cls.__name__ == "MCD" and not any(drops):
+            raise ob.InputError(
+                "the encoder has no dropout, so every pass of MCD would be the same"
+            )
         self.reads = "inputs"
         if issubclass(cls, api.LogitsDetector):
             self.reads = "logits"

@@ -68,12 +68,20 @@ class Wrapped(ob.ExternalModel):
                 f"it gives outputs of shape {tuple(output.shape[1:])}, but should give one logit "
                 f"for each of the {classes} classes in `known`"
             )
-        # The logits are those from before any closing softmax.
+        if not torch.allclose(self._run(probe[2:], [])[0], output[2:], rtol=1e-2, atol=1e-3):
+            raise ob.InputError(
+                "a sample's output changes with the rest of its batch, or at random; does a "
+                "recurrent or attention layer lack batch_first=True?"
+            )
+        # The logits are those from before any closing softmax or sigmoid.
         makers = (
             name
             for name, (_, made) in reversed(seen.items())
             if name in linear and made.shape == output.shape
-            if any(_same(form, output) for form in (made, made.softmax(1), made.log_softmax(1)))
+            if any(
+                _same(form, output)
+                for form in (made, made.softmax(1), made.log_softmax(1), made.sigmoid())
+            )
         )
         self.logit_layer = next(makers, None)
         if self.feature_layer is None and self.logit_layer is None:
@@ -83,6 +91,8 @@ class Wrapped(ob.ExternalModel):
         self.last_layer, self.pooled = None, None
         if self.feature_layer is not None:
             maps = seen[self.feature_layer][1]
+            if len(maps) != len(probe):
+                raise ob.InputError("feature_layer: its output should have the samples first")
             self.pooled = (2, 3) if maps.ndim == 4 else None
         if self.logit_layer is not None:
             taken, last = seen[self.logit_layer][0], self.net.get_submodule(self.logit_layer)

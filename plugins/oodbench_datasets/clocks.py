@@ -16,13 +16,18 @@ from numpy.typing import NDArray
 import oodbench as ob
 from oodbench_datasets.table_files import Table
 
-# These names always mean a clock. The others do if the column also rises on every row.
-SURE = re.compile(r"(time|date|date.?time|time.?stamp|__index_level_\d+__)([ _]*[(\[].*|_m?s)?")
-LIKELY = re.compile(r"time|date|stamp|step|epoch|index|elapsed|unnamed|^(t|ts|id|row|sample)\b")
+UNIT = r"([ _]*[(\[].*|[ _](m?s|sec|min|h))?"
+# These names always mean a clock. The next do if the column also behaves as one.
+SURE = re.compile(rf"(time|date|date.?time|time.?stamp){UNIT}")
+LIKELY = re.compile(
+    r"(t|ts|zeit|sec(ond)?s?|minutes|hours|epoch|elapsed.*|(time.?)?step|\w+.(time|timestamp)|"
+    rf"cycle|frame|index|idx|row|sample|((row|sample).?)?id){UNIT}"
+)
 DATE_OR_TIME = (
     r"\d[-/.]\w+[-/.]\d|\d:\d\d|(?i)\b(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\w*\b.*\d{4}"
 )
 Indices = NDArray[np.int64]
+Numbers = NDArray[np.float64]
 
 
 def is_clock(table: Table, name: str) -> bool:
@@ -31,32 +36,25 @@ def is_clock(table: Table, name: str) -> bool:
     first = table.cells[name].slice(0, 8)
     if not (len(first) and first.type in (pa.string(), pa.large_string())):
         return False
-    return bool(pc.all(pc.match_substring_regex(first, DATE_OR_TIME)).as_py())
+    return bool(
+        2 * pc.sum(pc.match_substring_regex(first, DATE_OR_TIME), min_count=0).as_py() > len(first)
+    )
 
 
-def readings(table: Table, name: str) -> list[NDArray[np.float64]]:
-    """The times that a column may mean: none if it is unreadable, two if day and month may swap."""
-    with suppress(ob.InputError):
-        return [table.numbers([name])[:, 0]]
-    from pandas import to_datetime
+def ordered(
+    table: Table, names: Sequence[str], runs: Sequence[Indices], sort: bool
+) -> list[Indices]:
+    """The rows of each run in order of time. Without `sort`, they must be so already.
 
-    found = []
-    cells = table.cells[name].cast(pa.string()).to_pandas().str.strip()
-    for options in ({"format": "ISO8601"}, {"dayfirst": False}, {"dayfirst": True}):
-        with warnings.catch_warnings(action="ignore"):
-            times = to_datetime(cells, errors="coerce", utc=True, **options)
-        if times.notna().all():
-            found.append((times - times.min()).dt.total_seconds().to_numpy())
-            if "format" in options:
-                break
-    return found
-
-
-def ordered(table: Table, name: str, runs: Sequence[Indices], sort: bool) -> list[Indices]:
-    """The rows of each run in order of time. Without `sort`, they must be so already."""
-    possible = readings(table, name)
+    Of two columns, one may be the date and the other the time of day.
+    """
+    possible = _dates(table, names) or _dates(table, names[::-1]) if len(names) == 2 else []
+    name = names[-1]
+    if not possible:
+        for other in names[:-1]:
+            ordered(table, [other], runs, sort=False)
+        possible = _readings(table, name)
     if sort and not possible:
-        table.texts(name)  # which names a missing value
         raise table.fault(0, name, "the column should hold numbers, or dates and times")
     falls = [[run[1:][np.diff(times[run]) < 0] for run in runs] for times in possible]
     if not falls or any(not any(map(len, each)) for each in falls):
@@ -70,21 +68,67 @@ def ordered(table: Table, name: str, runs: Sequence[Indices], sort: bool) -> lis
     raise table.fault(int(np.concatenate(falls[0])[0]), name, f"time goes back; {advice}")
 
 
-def counters(rows: NDArray[np.float64], lengths: Sequence[int], names: Sequence[str]) -> list[str]:
-    """The numeric columns that are clocks. One that only behaves like a clock is an error."""
-    within = np.ones(max(len(rows) - 1, 0), dtype=bool)
-    ends = np.cumsum(lengths) - 1
-    within[ends[(ends >= 0) & (ends < len(within))]] = False
+def _readings(table: Table, name: str) -> list[Numbers]:
+    """The times that a column may mean. There are none if its format is unknown."""
+    with suppress(ob.InputError):
+        return [table.numbers([name])[:, 0]]
+    if found := _dates(table, [name]):
+        return found
+    # A cell unlike the others, such as "Total", marks a row that is no time step.
+    cells = pa.array(table.texts(name))
+    timely = np.asarray(pc.match_substring_regex(cells, r"\d"))
+    if timely.any() and not timely.all():
+        row = int(timely.argmin())
+        raise table.fault(row, name, f"{cells[row].as_py()!r:.40} is not a time")
+    return []
+
+
+def _dates(table: Table, names: Sequence[str]) -> list[Numbers]:
+    """Two readings if the day and the month may be either way round."""
+    from pandas import Series, to_datetime
+
+    first, *others = (Series(table.texts(name)) for name in names)
+    cells, found = first.str.cat(others, sep=" ") if others else first, []
+    for options in ({"format": "ISO8601"}, {"dayfirst": False}, {"dayfirst": True}):
+        with warnings.catch_warnings(action="ignore"):
+            times = to_datetime(cells, errors="coerce", utc=True, **options)
+        if times.notna().all():
+            found.append((times - times.min()).dt.total_seconds().to_numpy())
+            if "format" in options:
+                break
+    return found
+
+
+def counters(rows: Numbers, lengths: Sequence[int] | None, names: Sequence[str]) -> list[str]:
+    """The numeric columns that count time in runs, or number the rows of a table without runs.
+
+    One that might do so, or that is out of order, is an error.
+    """
+    runs = [run for run in np.split(rows, np.cumsum(lengths or [])) if len(run) > 3]
     found = []
-    for position, name in enumerate(names) if within.sum() > 2 else []:
-        if not (np.diff(rows[:64, position])[within[:63]] > 0).all():  # most end here, cheaply
-            continue
-        steps = np.diff(rows[:, position])[within]
-        if (steps > 0).all() and LIKELY.search(name.replace("_", " ")):
+    for position, name in enumerate(names) if runs else []:
+        columns, likely = [run[:, position] for run in runs], LIKELY.fullmatch(name)
+        rises, falls = (
+            likely and all(c[0] != c[-1] and (sign * np.diff(c) >= 0).all() for c in columns)
+            for sign in (1, -1)
+        )
+        numbers_rows = likely and not lengths and _distinct_and_whole(columns[0])
+        if rises or numbers_rows:
             found.append(name)
-        elif steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-6, atol=0):
+        elif falls or all(map(_evenly_spaced, columns)):
+            sort = f"write `time: {name}` to sort by it, " if lengths else ""
             raise ob.InputError(
-                f"column {name!r:.40} rises by the same step on every row, as a clock does; list "
-                "it under `ignore`, or if it is a measurement, list all those under `channels`"
+                f"column {name!r:.40} counts as a clock or an index does; {sort}list it under "
+                "`ignore`, or if it is a measurement, list all those under `channels`"
             )
     return found
+
+
+def _distinct_and_whole(values: Numbers) -> bool:
+    return bool((values == values.round()).all()) and len(np.unique(values)) == len(values)
+
+
+def _evenly_spaced(values: Numbers) -> bool:
+    """In any order."""
+    steps = np.diff(np.sort(values))
+    return bool(steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-6, atol=0))

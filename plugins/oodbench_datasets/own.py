@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +21,12 @@ PARTS |= dict.fromkeys(["val", "valid", "validation"], "validation")
 class OwnData(ob.Dataset):
     """Where the user has divided the units, their ids start with train/, validation/ or test/."""
 
-    split_parameters = {"known", "pool"}
+    split_parameters = {"known", "pool", "repeats"}
     path: Path
     known: list[str | int] = Field(min_length=2)
     pool: list[str | int] = []  # unknown classes to train or tune on, which are never tested
+    # "chance" if equal units are separate observations, as in counts or categories.
+    repeats: Literal["copies", "chance"] | None = None
 
     def sources(self) -> list[Path]:
         if not self.path.exists():
@@ -35,7 +38,8 @@ class OwnData(ob.Dataset):
         if len({*known, *pooled}) < len(known) + len(pooled):
             raise ob.InputError("`known` and `pool` should name each class at most once")
         window: int | None = getattr(self, "window", None)
-        groups, original = np.array(units.groups), originals(units, window)
+        groups = np.array(units.groups)
+        original = np.arange(len(groups)) if self.repeats == "chance" else originals(units, window)
         is_known, in_pool = np.isin(groups, known), np.isin(groups, pooled)
         parts = np.array([name.partition("/")[0] for name in units.ids])
         divided = set(parts) <= set(PARTS.values())
@@ -49,7 +53,18 @@ class OwnData(ob.Dataset):
             np.minimum.at(earliest, original, stage)
             usable &= (stage == earliest[original]) & (is_known | in_pool | (parts == "test"))
         unknown = usable & ~is_known & ~in_pool
-        free = np.flatnonzero(usable & is_known & ~np.isin(original, original[unknown]))
+        # A known copy of an unknown unit is left out. In the test set alone, it would make that
+        # set unlike the calibration set.
+        both = usable & is_known & np.isin(original, original[unknown])
+        if self.repeats is None and _too_many(
+            int(both.sum()), np.bincount(original[is_known]).max(), total=int(is_known.sum())
+        ):
+            raise ob.InputError(
+                "many units are equal. If that is chance, as with counts or categories, write "
+                "`repeats: chance`; if they are copies of one observation, `repeats: copies`"
+            )
+        usable &= ~both
+        free = np.flatnonzero(usable & is_known)
         first = np.sort(free[np.unique(original[free], return_index=True)[1]])
         dealt = _divide(units, parts, first, seed) if divided else deal(units, known, seed, first)
         dealt["test"] = np.concatenate([dealt["test"], np.flatnonzero(unknown)])
@@ -74,6 +89,11 @@ class OwnData(ob.Dataset):
         self, units: ob.Units, train: Indices
     ) -> tuple[NDArray[np.float64] | float, NDArray[np.float64] | float]:
         return channel_moments(units, train)
+
+
+def _too_many(*counts: int, total: int) -> bool:
+    """So many equal units that keeping them together would itself change the figures."""
+    return max(counts) > max(0.05 * total, 10)
 
 
 def parts_of(texts: NDArray[np.str_]) -> NDArray[np.str_]:

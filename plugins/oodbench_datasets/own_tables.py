@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
@@ -49,17 +50,17 @@ class OwnTables(OwnData):
         others = sorted({*table.names} - {*taken, *listed, *map(plain, self.ignore)})
         times = [name for name in others if clocks.is_clock(table, name)]
         ordered = list(runs)
-        if self.time and runs:
-            ordered = clocks.ordered(table, _column(table, self.time), runs, sort=True)
-        elif len(times) == 1 and runs:  # of several, one may be a time of day that starts again
-            clocks.ordered(table, times[0], runs, sort=False)
+        if self.time and runs and len(table):
+            ordered = clocks.ordered(table, [_column(table, self.time)], runs, sort=True)
+        elif times and runs and len(table):
+            clocks.ordered(table, times, runs, sort=False)
         names = sorted(listed or {*others} - {*times, plain(self.time or "")})
         if not names:
             raise ob.InputError(f"{table.file}: has no column of measurements")
         return names, table.numbers(names), ordered
 
     def _without_counters(
-        self, names: list[str], rows: Rows, lengths: Sequence[int]
+        self, names: list[str], rows: Rows, lengths: Sequence[int] | None
     ) -> tuple[list[str], Rows]:
         from oodbench_datasets.clocks import counters
 
@@ -69,19 +70,30 @@ class OwnTables(OwnData):
             raise ob.InputError(f"{self.path}: has no column of measurements")
         return [names[position] for position in kept], rows[:, kept] if found else rows
 
+    def _account(self, columns: Set[str], channels: Sequence[str]) -> str:
+        """A note on what was read, since a column that leaks the class looks like any other."""
+        for name in self.ignore:
+            if plain(name) not in columns:
+                raise ob.InputError(f"ignore: {ob.InputError.unknown('column', name, columns)}")
+        read, left = (
+            textwrap.shorten(", ".join(names), 300)
+            for names in (channels, sorted(columns - {*channels}))
+        )
+        return f"Channels: {read}." + (f" Other columns: {left}." if left else "")
+
 
 class CsvRuns(OwnTables):
     """Files PATH/CLASS/RUN.csv, with a header, and then a row for each time step."""
 
     name = "csv-runs"
-    split_parameters = {"known", "pool", "window"}
+    split_parameters = {*OwnData.split_parameters, "window"}
     window: int = Field(default=30, ge=1)
 
     def load(self) -> ob.Units:
         files, groups, notes = self._files()
         ids = sorted(files)
         with ThreadPoolExecutor(max_workers=4) as pool:
-            headers, runs = zip(*pool.map(self._run, [files[i] for i in ids]), strict=True)
+            columns, headers, runs = zip(*pool.map(self._run, [files[i] for i in ids]), strict=True)
         usual = Counter(headers).most_common(1)[0][0]
         for run, own in zip(ids, headers, strict=True):
             if odd := {*own} ^ {*usual}:
@@ -100,15 +112,15 @@ class CsvRuns(OwnTables):
             lengths=lengths,
             channels=channels,
             step_seconds=self.step_seconds,
-            notes=notes,
+            notes=[self._account(set().union(*columns), channels), *notes],
         )
 
-    def _run(self, file: Path) -> tuple[tuple[str, ...], Rows]:
+    def _run(self, file: Path) -> tuple[list[str], tuple[str, ...], Rows]:
         table = self._read(file)
         # The folder gives the class, and a column that repeats it would give it away.
         taken = {"label", "class", "run", "run_id"}
         names, rows, (order,) = self._measurements(table, taken, [np.arange(len(table))])
-        return tuple(names), rows[order]
+        return table.names, tuple(names), rows[order]
 
     def _files(self) -> tuple[dict[str, Path], dict[str, str], list[str]]:
         """Each run's file and class by its id, and a note about any other files."""
@@ -155,6 +167,7 @@ class LongTable(OwnTables):
         if not len(table):
             raise ob.InputError(f"{self.path}: holds no rows")
         label = _column(table, self.label, "label")
+        self._account({*table.names}, [])  # a slip in `ignore` would otherwise show as a bad cell
         keys = [self.run] if isinstance(self.run, str) else self.run
         if self.window is None and (keys != ["run"] or "run" in table.names):
             raise ob.InputError(f"{self.path}: holds runs, so the dataset needs a `window`")
@@ -167,9 +180,10 @@ class LongTable(OwnTables):
         runs = self._runs(table, keys, labels, parts) if keys else {}
         names, rows, ordered = self._measurements(table, {label, "split", *keys}, [*runs.values()])
         if not runs:
-            names, rows = self._without_counters(names, rows, [len(rows)])
+            names, rows = self._without_counters(names, rows, None)
             ids = [_id([part, str(n)]) for n, part in enumerate(parts)]
-            return ob.Units(rows=rows, ids=ids, groups=labels.tolist(), channels=names)
+            notes = [self._account({*table.names}, names)]
+            return ob.Units(rows=rows, ids=ids, groups=labels.tolist(), channels=names, notes=notes)
         lengths = [len(run) for run in ordered]
         names, rows = self._without_counters(names, rows[np.concatenate(ordered)], lengths)
         return ob.Units(
@@ -179,6 +193,7 @@ class LongTable(OwnTables):
             lengths=lengths,
             channels=names,
             step_seconds=self.step_seconds,
+            notes=[self._account({*table.names}, names)],
         )
 
     def _runs(

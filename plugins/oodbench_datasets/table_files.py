@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -45,7 +45,7 @@ class Table:
             if file.suffix.lower() in (".parquet", ".pq"):
                 cells = pq.read_table(file)
                 names = dialect.column_names(cells.column_names, str(file))
-                return cls(file, cells.rename_columns(names), format)
+                return _without_index(cls(file, cells.rename_columns(names), format))
             return _read_csv(file, format)
         except UnicodeError:
             raise dialect.not_text(file) from None
@@ -69,7 +69,10 @@ class Table:
         return ob.InputError(f"{self.file}, {place}, column {column!r:.40}: {problem}")
 
     def texts(self, name: str) -> NDArray[np.str_]:
-        cells = pc.utf8_trim_whitespace(self.cells[name].cast(pa.string())).fill_null("")
+        try:
+            cells = _trimmed(self.cells[name].cast(pa.string())).fill_null("")
+        except pa.ArrowException:
+            raise self.fault(0, name, "should hold text or numbers") from None
         if (row := pc.index(cells, "").as_py()) >= 0:
             raise self.fault(row, name, "a value is missing")
         coded = cells.combine_chunks().dictionary_encode()
@@ -84,6 +87,8 @@ class Table:
             problem = dialect.no_number(cell)
             if not finite[:, row].any() and finite[:, -1].all() and row < 3:
                 problem += "; if the header is further down, name its line with `header_line`"
+            elif re.fullmatch(r"[-+\d.,' \xa0\u202f]*\d", str(cell).strip()):
+                problem += "; save the file with one decimal mark, and no thousands separators"
             elif not finite[position].any():
                 problem += "; if the column is no measurement, list it under `ignore`"
             raise self.fault(row, names[position], problem)
@@ -107,11 +112,16 @@ class Table:
         if self.separator != ";" and self.format.decimal != ",":
             with suppress(pa.ArrowInvalid):  # the usual file needs nothing more
                 return np.asarray(cells.cast(pa.float64()).to_numpy()).reshape(shape)
-        cells = pc.utf8_trim_whitespace(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"))
+        cells = _trimmed(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"))
         if (self.format.decimal or self._decimal_mark(cells, names)) == ",":
             # A full stop beside decimal commas groups thousands or is a slip, so it is refused.
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
-        return _parsed(cells).reshape(shape)
+        values = _parsed(cells).reshape(shape).copy()
+        for position in np.flatnonzero(np.isnan(values[:, :1])):  # perhaps a column of truths
+            words = pc.utf8_lower(cells.slice(position * len(self), len(self)))
+            truths = pc.index_in(words, pa.array(["false", "true"]))
+            values[position] = values[position] if truths.null_count else truths.to_numpy()
+        return values
 
     def _decimal_mark(self, cells: pa.ChunkedArray, names: Sequence[str]) -> str:
         marked = {mark: pc.match_substring(cells, mark) for mark in ".,"}
@@ -126,6 +136,11 @@ class Table:
                 f'write `decimal: "{mark}"`, or save the file without thousands separators',
             )
         return mark
+
+
+def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """After a space, a quotation mark has stayed in its cell."""
+    return pc.utf8_trim_whitespace(pc.utf8_trim(pc.utf8_trim_whitespace(cells), '"'))
 
 
 def _parsed(cells: pa.ChunkedArray) -> NDArray[np.float64]:
@@ -188,7 +203,7 @@ def _read_csv(file: Path, format: Format) -> Table:
             _refuse_ragged_rows(file, format, separator)
             raise
     table = Table(file, _without_blank_rows(cells).rename_columns(names), format, separator)
-    return _without_unnamed_columns(table, number)
+    return _without_index(_without_unnamed_columns(table, number))
 
 
 def _refuse_ragged_rows(file: Path, format: Format, separator: str) -> None:
@@ -229,4 +244,12 @@ def _without_unnamed_columns(table: Table, header_line: int) -> Table:
                 f"{table.file}, line {header_line}, column {position + 1}: has no name, so this "
                 f"is no header; {TITLE}"
             )
-    return Table(table.file, table.cells.select(kept), table.format, table.separator)
+    return replace(table, cells=table.cells.select(kept))
+
+
+def _without_index(table: Table) -> Table:
+    """These are pandas' names for a data frame's index."""
+    index = [
+        name for name in table.names if re.fullmatch(r"unnamed: 0.*|__index_level_\d+__", name)
+    ]
+    return replace(table, cells=table.cells.drop_columns(index))

@@ -1,10 +1,11 @@
 """Compares the encoders of a grid by validation macro-F1, and names the one to select."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, pstdev
 
+from oodbench.report import Report
 from oodbench.results import Result
 from oodbench.tables import Table
 
@@ -48,6 +49,10 @@ def candidates(results: Sequence[Result]) -> list[Candidate]:
         for setting, by_seed in zip(settings, reports.values(), strict=True)
     ]
     return sorted(found, key=lambda each: ([-figure for figure in each.quality], each.label))
+
+
+def results_of(reports: Iterable[Report]) -> list[Result]:
+    return [result for report in reports for row in report.rows for result in row.results]
 
 
 def tables(results: Sequence[Result]) -> list[Table]:

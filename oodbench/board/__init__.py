@@ -1,0 +1,1 @@
+"""The leaderboard: statistics, pages and exports, all made from stored results alone."""

@@ -1,0 +1,119 @@
+"""Writes one table, one figure or the unit scores of a leaderboard to a file."""
+
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from oodbench import tables
+from oodbench.board import finding, selection
+from oodbench.board.formats import WRITERS
+from oodbench.board.overview import overview
+from oodbench.board.pages import stored, titled_sections
+from oodbench.board.sections import ranked, section_of
+from oodbench.errors import InputError
+from oodbench.quoted import read_quoted
+from oodbench.report import Report
+from oodbench.results import write_atomically
+
+FIGURE_FORMATS = (".pdf", ".svg", ".png")
+ROWS_DRAWN = 6
+UNITS, OVERVIEW = "units", "overview"
+
+
+class Extractor:
+    def __init__(self, suite: str, out: Path, protocol: str | None, only: Sequence[str]) -> None:
+        reports, self.damaged = finding.tables_of(suite, out, protocol)
+        self.out, self.only, self.reports = out, only, reports
+        compared = selection.tables(selection.results_of(reports))
+        self.of_suite = dict(zip(["encoders", "encoder-parameters"], compared, strict=False))
+
+    def names(self) -> dict[str, list[str]]:
+        """What can be extracted, by the endings that it takes."""
+        report = ranked(self.reports[0])
+        page = section_of(self.reports[0])["page"]
+        figures = [*page["figures"], *page["rows"][0]["figures"]]
+        return {
+            " ".join(WRITERS): [*_tables(report), *self.of_suite, OVERVIEW],
+            " ".join(FIGURE_FORMATS): [figure["name"] for figure in figures],
+            ".parquet": [UNITS],
+        }
+
+    def write(self, name: str, file: Path) -> None:
+        names, ending = self.names(), file.suffix.lower()
+        endings = next((key for key, listed in names.items() if name in listed), None)
+        if endings is None:
+            raise InputError.unknown(
+                "table or figure", name, (n for each in names.values() for n in each)
+            )
+        if ending not in endings.split():
+            raise InputError(f"{file}: {name} can be written as {endings}")
+        if not file.parent.is_dir():
+            raise InputError(f"{file.parent}: no such folder")
+        if name == UNITS:
+            content = self._units()
+        elif ending in WRITERS:
+            content = WRITERS[ending](self._table(name)).encode()
+        else:
+            content = self._figure(name, ending[1:])
+        write_atomically(file, content)
+
+    def _chosen(self, report: Report) -> list[int]:
+        for name in self.only:
+            if not finding.positions(report, name):
+                finding.position(report, name)  # which says what there is
+        chosen = {n for name in self.only for n in finding.positions(report, name)}
+        return sorted(chosen) or list(range(len(report.rows)))
+
+    def _table(self, name: str) -> tables.Table:
+        if name == OVERVIEW:
+            if table := overview([s["page"] for s in titled_sections(stored(self.out)[0])]):
+                return table
+            raise InputError("an overview needs two tables of five or more methods")
+        if name in self.of_suite:
+            return self.of_suite[name]
+        report = ranked(finding.only_one(self.reports))  # tiers stay those of the whole table
+        found = _tables(replace(report, rows=[report.rows[n] for n in self._chosen(report)]))
+        if name not in found:
+            raise InputError(f"these rows have no table {name!r}")
+        return found[name]
+
+    def _figure(self, name: str, format: str) -> bytes:
+        from oodbench.board.drawing import draw
+
+        report = finding.only_one(self.reports)
+        page, chosen = section_of(report)["page"], self._chosen(report)
+        figures: list[dict[str, Any]] = [*page["figures"], *page["rows"][chosen[0]]["figures"]]
+        if not (figure := next((each for each in figures if each["name"] == name), None)):
+            raise InputError(f"this row has no figure {name!r}; it is kept for seed 0 alone")
+        if not self.only and figure["kind"] != "heat":
+            chosen = chosen[:ROWS_DRAWN]
+        return draw(figure, {n: page["rows"][n]["label"] for n in chosen}, format)
+
+    def _units(self) -> bytes:
+        import pandas
+
+        report, file = finding.only_one(self.reports), io.BytesIO()
+        labelled = [tables.labelled(report)[n] for n in self._chosen(report)]
+        frames = {
+            label: replace(report, rows=[row]).unit_frame(row.method) for label, row in labelled
+        }
+        pandas.concat(frames, names=["method"]).reset_index(0).to_parquet(file, index=False)
+        return file.getvalue()
+
+
+def _tables(report: Report) -> dict[str, tables.Table]:
+    found = [
+        tables.ranking(report),
+        tables.spreads(report),
+        *tables.by_kind(report),
+        *tables.details(report),
+    ]
+    for metric, title in {"auroc": "AUROC", "fpr95": "FPR95"}.items():
+        found += tables.by_family(report, metric, f"{title}, by family")
+    found += [table for alpha in tables.alphas(report) for table in tables.at_alpha(report, alpha)]
+    named = {"-".join(re.findall(r"[\w.]+", table.title.lower())): table for table in found}
+    quoted = read_quoted(report.rows[0].results[0].folder(report.out).parent)
+    return named | ({"quoted": quoted.table()} if quoted else {})
