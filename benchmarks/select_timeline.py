@@ -1,11 +1,19 @@
 """Compare settings of `timeline` with its defaults, on NPPAD's training and validation runs.
 
-Each known family is withheld in turn, and its runs stand in for unknowns. Then, with all four
-known, spoilt validation runs do. The negatives are the known validation runs, which `timeline`
-never reads. A cell is the share above their conformal threshold (alpha 0.05) / the AUROC.
+The negatives are the known validation runs, which `timeline` never reads. These stand in for
+unknowns:
+
+    family, subtype   the runs of a family, or of one of its two types, withheld from training
+    x0.1, x0.01       a withheld family's runs, with the change from their start scaled down
+    offset, ramp      validation runs with a fault of half a standard deviation in 1 to 3 channels
+    rare              the same, in channels that move in under a fifth of the training runs
+    calm              an undisturbed plant
+
+The criterion is 0.79 x the mean of the first seven + 0.21 x calm. A cell is the AUROC / the share
+above the negatives' conformal threshold, at alpha 0.05 because they number only 50 to 71.
 
     python benchmarks/select_timeline.py [SETTINGS ...]     such as '{"stillness": 0}'
-    python benchmarks/select_timeline.py scope              adds SCOPE, which trains 75 encoders
+    python benchmarks/select_timeline.py scope              adds SCOPE, which trains 165 encoders
 """
 
 import json
@@ -32,7 +40,10 @@ from oodbench_timeline.timeline import Timeline
 
 SEEDS = range(5)
 NOISES = (0, 0.001, 0.01)
-FAULTS = ("frozen", "offset", "ramp", "stuck")
+STRIDE = 5  # `timeline` is fitted on, and scores, every fifth window, to save time
+FAMILIES = Nppad().known
+SUBTYPES = ("LOCA/", "LOCAC/", "SGATR/", "SGBTR/", "SLBIC/", "SLBOC/")
+TRANSIENTS = ("family", "subtype", "x0.1", "x0.01", "offset", "ramp", "rare")
 
 
 @cache
@@ -43,19 +54,15 @@ def all_runs():
     return units, units.rows.std(axis=0, dtype=np.float64)
 
 
-def spoil(run, fault, scale, rng):
-    """The run held at its first row, or with a fault in one of its moving channels."""
-    run, half = run.copy(), len(run) // 2
-    channel = rng.choice(np.flatnonzero(np.ptp(run[half:], axis=0) > 0))
-    if fault == "frozen":
-        run[:] = run[0]
-    elif fault == "offset":
-        run[half:, channel] += 0.5 * scale[channel]
-    elif fault == "ramp":
-        run[:, channel] += np.linspace(0, 0.5 * scale[channel], len(run))
-    else:
-        run[half:, channel] = run[half, channel]
-    return run
+def faults(runs, train, scale, rng):
+    rare = np.mean([np.ptp(run, axis=0) > 0 for run in train], axis=0) < 0.2
+    for (i, run), kind in product(enumerate(runs), ("offset", "ramp", "rare")):
+        size = np.zeros(len(scale))
+        chosen = rng.choice(np.flatnonzero(rare == (kind == "rare")), rng.integers(1, 4), False)
+        size[chosen] = rng.choice([-0.5, 0.5], len(chosen))
+        time = np.linspace(0, 1, len(run))
+        course = time if kind == "ramp" or (kind == "rare" and i % 2) else time >= 0.5
+        yield kind, run + np.outer(course, size * scale).astype(np.float32)
 
 
 def calm(runs, scale):
@@ -72,67 +79,85 @@ def fold(seed, noise, withheld):
     """The seed's training and validation runs, with stand-ins for unknowns as the test runs."""
     units, spread = all_runs()
     full, rng = Nppad().split(units, seed), np.random.default_rng(seed)
-    seen = [*full.train, *full.validation]
-    runs, groups = [units.rows_of(i) for i in seen], [units.groups[i] for i in seen]
-    if withheld is None:
-        sound = runs[len(full.train) :]
-        runs += [spoil(run, fault, full.scale, rng) for fault in FAULTS for run in sound]
-        runs += [calm(sound, full.scale)] * len(sound)
-        groups += [fault for fault in (*FAULTS, "calm") for _ in sound]
+    train, sound, novel = [], [], []
+    for role, members in ((train, full.train), (sound, full.validation)):
+        for i in members:
+            held = withheld in (units.groups[i], units.ids[i].split("/")[0] + "/")
+            (novel if held else role).append((units.groups[i], units.rows_of(i)))
+    novel = [run for _, run in novel[:: max(len(novel) // 20, 1)]]
+    if withheld in SUBTYPES:
+        test = [("subtype", run) for run in novel]
+    elif withheld:
+        test = [("family", run) for run in novel]
+        test += [(f"x{a}", run[0] + a * (run - run[0])) for a in (0.1, 0.01) for run in novel]
+    else:
+        runs = [run for _, run in sound]
+        test = [*faults(runs, [run for _, run in train], full.scale, rng)]
+        test += [("calm", calm(runs, full.scale))] * 20
+    groups, runs = zip(*train, *sound, *test, strict=True)
     rows = np.concatenate(runs)
-    rows += (noise * spread * rng.standard_normal(rows.shape, np.float32)).astype(np.float32)
+    if noise:
+        rows += (noise * spread).astype(np.float32) * rng.standard_normal(rows.shape, np.float32)
     ids = [str(i) for i in range(len(runs))]
-    units = ob.Units(rows=rows, ids=ids, groups=groups, lengths=[len(run) for run in runs])
-    classes = [name for name in full.classes if name != withheld]
-    known, trains = np.isin(groups, classes), np.arange(len(runs)) < len(full.train)
-    train, validation, test = map(np.flatnonzero, (known & trains, known & ~trains, ~known))
+    units = ob.Units(rows=rows, ids=ids, groups=list(groups), lengths=[len(run) for run in runs])
+    train, sound, test = np.split(np.arange(len(runs)), np.cumsum([len(train), len(sound)]))
     centre, scale = channel_moments(units, train)
-    roles = {"train": train, "validation": validation, "calibration": [], "test": test}
+    roles = {"train": train, "validation": sound, "calibration": [], "test": test}
+    classes = [name for name in full.classes if name != withheld]
     return units, replace(full, **roles, classes=classes, centre=centre, scale=scale)
 
 
 def run_scores(settings, units, split):
     """The scores of the validation runs, and of the test runs."""
     train, *tested = (ob.Samples(units, split, r) for r in ("train", "validation", "test"))
-    scorer, model = Knn(), None
     if settings == "scope":
-        encoder = SupconTcn()
+        scorer, encoder, stride = Knn(), SupconTcn(), 1
         model = encoder.build(train.shape, train.classes)
         encoder.fit(model, train, tested[0])
     else:
-        scorer = Timeline(**json.loads(settings))
+        scorer, model, stride = Timeline(**json.loads(settings)), None, STRIDE
 
     def outputs(samples):
         arrays = {"predictions": np.zeros(len(samples))}
         if model is not None:
             arrays["features"] = torch.cat(list(samples.features(model))).numpy()
-        return Outputs(arrays, samples, lambda: model, scorer.needs, "cpu")
+        return Outputs(arrays, samples, lambda: model, {*scorer.needs, "history"}, "cpu")
 
-    scorer.fit(TrainingSet(outputs(train), train.labels))
+    def thinned(batch):
+        return batch.take(batch.elapsed % stride == 0)
+
+    scorer.fit(thinned(TrainingSet(outputs(train), train.labels)))
     return [
-        np.maximum.reduceat(scores_of(scorer, Batch(outputs(s))), s.counts.cumsum() - s.counts)
-        for s in tested
+        np.maximum.reduceat(scores_of(scorer, batch), np.flatnonzero(batch.elapsed == 0))
+        for batch in (thinned(Batch(outputs(samples))) for samples in tested)
     ]
 
 
-def row(settings, noise, seeds=SEEDS):
-    figures = defaultdict(list)
-    for withheld, seed in product([*Nppad().known, None], seeds):
-        torch.manual_seed(seed)
+def rows(candidates, noise, seeds=SEEDS):
+    figures = {settings: defaultdict(list) for settings in candidates}
+    for seed, withheld in product(seeds, [*FAMILIES, *SUBTYPES, None]):
         units, split = fold(seed, noise, withheld)
-        known, novel = run_scores(settings, units, split)
-        threshold = conformal_threshold(known, 0.05).value
         groups = np.array(units.groups)[split.test]
-        for group in dict.fromkeys(groups):
-            own = novel[groups == group]
-            figures[group].append([(own > threshold).mean(), auroc(known, own)])
-    cells = {name: "{:.2f} / {:.3f}".format(*np.mean(f, axis=0)) for name, f in figures.items()}
-    return {"Settings": settings, "Noise": noise, **cells}
+        for settings in candidates:
+            torch.manual_seed(seed)
+            known, novel = run_scores(settings, units, split)
+            threshold = conformal_threshold(known, 0.05).value
+            for group in set(groups):
+                own = novel[groups == group]
+                figures[settings][group].append([auroc(known, own), (own > threshold).mean()])
+    for settings, own in figures.items():
+        means = {name: np.mean(own[name], axis=0) for name in (*TRANSIENTS, "calm")}
+        criterion = 0.79 * np.mean([means[n] for n in TRANSIENTS], axis=0) + 0.21 * means["calm"]
+        cells = {"Criterion": criterion, **means}
+        worst = np.reshape(own["family"], (-1, len(FAMILIES), 2)).mean(axis=0)[:, 1].min()
+        yield {
+            "Settings": settings,
+            "Noise": noise,
+            **{name: "{:.3f} / {:.2f}".format(*cell) for name, cell in cells.items()},
+            "Least detected family": f"{worst:.2f}",
+        }
 
 
 if __name__ == "__main__":
-    rows = []
-    for settings, noise in product(["{}", *sys.argv[1:]], NOISES):
-        rows.append(row(settings, noise))
-        print(*rows[-1].values(), sep=" | ", file=sys.stderr)
-    print(tabulate(rows, "keys", tablefmt="github"))
+    table = [row for noise in NOISES for row in rows(["{}", *sys.argv[1:]], noise)]
+    print(tabulate(table, "keys", tablefmt="github", disable_numparse=True))

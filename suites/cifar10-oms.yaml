@@ -40,3 +40,7 @@ scorers:
   - openmax
 calibrator: {name: conformal, alpha: [0.01, 0.05]}
 seeds: [0, 1, 2]
+quoted:
+  source: Diviš, Spatz and Hrúz 2024, with every kind of outlier seen in training
+  rows:
+    TRYGEN: {auroc: 0.9946, fpr95: 0.034}

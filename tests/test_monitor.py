@@ -265,4 +265,4 @@ def test_values_are_never_taken_in_a_guessed_order(bundle):
     named = [monitor.step(row) for row in frame.itertuples(index=False)]
     monitor = ob.Monitor(bundle, columns=frame.columns)
     assert [monitor.step(row) for row in frame.to_numpy()] == named
-    assert (named[-1].label, named[-1].score) == ("=left", 0)
+    assert (named[-1].label, named[-1].score) == ("=left", pytest.approx(0))

@@ -56,7 +56,7 @@ HEADER = "TIME,P,TAVG,LVPZ,PWR,RM4\n"
     [
         (HEADER + "0,1,2,3,4,5\n10,1,,3,4,5\n", "line 3, column 'tavg': a value is missing"),
         (HEADER + "0,1,2,3,4,5\n10,1,2,oops,4,5\n", "line 3, column 'lvpz': 'oops' is not"),
-        (HEADER + "0,1,2,3,4,true\n", "column 'rm4': 'true' is not a number"),
+        (HEADER + "0,1,2,3,4,true\n10,1,2,3,4,1\n", "column 'rm4': 'true' is not a number"),
         (HEADER + "0,1,2,3,4,5\n10,1,2", "line 3, column 4: the line has 3 cells"),
         (HEADER + "0,1,2,3,4,5\n30,1,2,3,4,5\n", "TIME goes from 0 to 30"),
         ("TIME,P,TAVG,LVPZ,PWR\n0,1,2,3,4\n", "lacks column RM4"),

@@ -81,16 +81,18 @@ def tiers(estimates: Sequence[Estimate]) -> list[int | None]:
     left = [n for n in order if estimates[n].values.keys() & estimates[order[0]].values.keys()]
     tier = 0
     while left:
-        tier, leader, beaten = tier + 1, estimates[left[0]], []
-        for n in left:
-            lead = leader - estimates[n]
-            if not lead.values or (
-                lead.mean > 0 and _p_value(lead, len(estimates), *typical) < LEVEL
-            ):
-                beaten.append(n)
-            else:
-                found[n] = tier
-        left = beaten
+        tier, leader = tier + 1, estimates[left[0]]
+        leads = {n: leader - estimates[n] for n in left}
+        level = [
+            n
+            for n, lead in leads.items()
+            if lead.values and (lead.mean <= 0 or _p_value(lead, len(estimates), *typical) >= LEVEL)
+        ]
+        # The tier reaches down to its last full row, so that no method is below a worse one's tier.
+        last = max(left.index(n) for n in level if len(leads[n].values) == len(leader.values))
+        for n in {*left[: last + 1], *level}:
+            found[n] = tier
+        left = [n for n in left if found[n] is None]
     return found
 
 

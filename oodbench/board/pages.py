@@ -19,8 +19,9 @@ ASSETS = Path(__file__).parent / "assets"
 MARKER = "<!-- Written by `oodbench leaderboard`. Edits here are overwritten. -->"
 INTRODUCTION = (
     "Unknown or out-of-scope units are the positives. An interval is 95%, over both seeds and test "
-    "units, and ± is the standard deviation over seeds. Methods in one tier cannot be told apart "
-    "from its leader by AUROC, in a paired test that is corrected for the number of methods."
+    "units, and ± is the standard deviation over seeds. A tier ends with the last method that "
+    "cannot be told apart from its leader by AUROC, in a paired test that is corrected for the "
+    "number of methods."
 )
 
 

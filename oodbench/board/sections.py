@@ -94,7 +94,7 @@ def _row(label: str, row: Row) -> dict[str, Any]:
         "method": row.method,
         "tier": row.tier,
         "seeds": row.seeds,
-        "metrics": {n: round(m, 4) for n in shown if (m := row.metrics[n].mean) is not None},
+        "metrics": {n: round(m, 6) for n in shown if (m := row.metrics[n].mean) is not None},
         "intervals": row.intervals,
         "promises": {alpha: row.promise(alpha) for alpha in first.thresholds},
         "seconds": {step: float(f"{row.seconds(step):.3g}") for step in ("fit", "score")},

@@ -1,4 +1,4 @@
-"""A window as two numbers a channel: how far it is from its run's start, and how rough it is."""
+"""A window in a few numbers a channel: its change since the run's start, roughness and level."""
 
 import math
 
@@ -9,7 +9,6 @@ import oodbench as ob
 
 PROBES = 2048  # about this many windows measure each channel's noise and spread
 STEP_PER_NOISE = 2 / math.sqrt(math.pi)  # the mean absolute step of unit Gaussian noise
-LEAST_ACTIVITY = 0.01  # keeps the logarithm finite for a run that is perfectly still
 
 
 class Summary:
@@ -26,16 +25,20 @@ class Summary:
         self._start = origins.median(dim=0).values
         noise_share = (noise / origins.std(dim=0, correction=0)).square().nan_to_num()
         self._trust = (1 - noise_share).clamp(min=0)
+        # Where all runs start alike, the level would only repeat the change.
+        self._levelled = (origins.std(dim=0, correction=0) > 2 * self._resolution).nonzero()[:, 0]
 
     def __call__(self, batch: ob.Batch) -> Tensor:
-        change = batch.inputs.mean(dim=1) - self._start.lerp(batch.origins, self._trust)
-        views = torch.stack([change, _roughness(batch.inputs)], dim=1) / self._resolution
+        mean = batch.inputs.mean(dim=1)
+        views = (mean - self._start.lerp(batch.origins, self._trust), _roughness(batch.inputs))
+        levels = ((mean - self._start) / self._resolution).index_select(1, self._levelled)
+        summaries = torch.cat([*(view / self._resolution for view in views), levels], dim=1)
         # Linear within the noise and logarithmic beyond, so mild and severe runs look alike.
-        return views.nan_to_num().asinh().flatten(1)
+        return summaries.nan_to_num().asinh()
 
-
-def activity(summaries: Tensor) -> Tensor:
-    return summaries.abs().mean(dim=1) + LEAST_ACTIVITY
+    def activity(self, summaries: Tensor) -> Tensor:
+        """How much is happening, whatever the level."""
+        return summaries[:, : 2 * len(self._start)].abs().mean(dim=1)
 
 
 def _roughness(windows: Tensor) -> Tensor:

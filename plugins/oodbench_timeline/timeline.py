@@ -1,15 +1,22 @@
-"""Distance to the nearest class at the same stage of a run, raised where too little is happening.
+"""How far a window is from what known runs did at the same stage, or how rarely they were so still.
 
-    x     = asinh([window's mean - run's start, window's mean absolute step] / resolution)
-    d     = min_c (x - mean_cs)' inverse(covariance_cs) (x - mean_cs) / len(x)
-    score = log(d + slack) + stillness * max(0, log(usual activity_s / activity))
-            - overrun * max(0, log(windows so far / windows in the longest training run))
+    x        = asinh([window's mean - run's start, window's mean absolute step] / resolution)
+    v        = [x, the residual of each x given the others]
+    sparse   = min_g max_j max(low_gsj - v_j, v_j - high_gsj) / (1 + high_gsj - low_gsj)
+    dense    = min_g (x - mean_gs)' inverse(covariance_g) (x - mean_gs) / len(x)
+    surprise = log((1 + n) / (1 + runs as still)) + 2 sqrt(n) max(0, 1 - activity / least activity)
+    score    = max(scaled sparse, scaled dense, stillness * surprise)
+               / max(1, windows so far / windows in the longest training run)^overrun
 
-x has two numbers a channel, and the activity is the mean of |x|. c is a class, and s is the
-window's stage: the first lasts one window's length, and each is twice as long as the one before.
+The activity is the mean of those |x|. For channels in which runs start at different levels, x also
+holds the window's level. g is a group of similar training runs of one class. s is the window's
+stage, which n training runs reach: the first lasts one window's length, and each is twice as long
+as the one before. Both distances are scaled so that half of the held-out training runs exceed 0,
+and 3% exceed 1.
 
-The second term is for a run in which nothing happens. That lies close to the mildest runs of a
-broad class, so no distance finds it. It also raises the scores of those mild runs.
+The sparse distance finds a fault in one channel. The dense one is steadier when runs are few. The
+surprise is for a run in which nothing happens: that lies at the edge of the mildest known runs,
+so no distance finds it.
 """
 
 from __future__ import annotations
@@ -23,25 +30,21 @@ import oodbench as ob
 if TYPE_CHECKING:
     from torch import Tensor
 
-FITTED_PER_WINDOW = 6  # neighbouring windows are nearly alike, so fit on this many in each length
-
 
 class Timeline(ob.Scorer):
-    """Distance to the nearest class at the same stage of a run, in compressed change."""
+    """Distance from similar known runs at the same stage of a run, in compressed change."""
 
     name = "timeline"
     needs = {"inputs", "history"}
     samples_per_batch = 512
     # A channel's resolution is its noise plus this share of its standard deviation.
-    floor: float = Field(default=1e-5, gt=0)
-    # The weight of a class's covariance over all stages in that of each stage, so that a known
-    # event may come early or late.
-    pooling: float = Field(default=1.0, ge=0)
+    floor: float = Field(default=1e-3, gt=0)
+    # How many times each class is cut in two, where it has enough runs.
+    splits: int = Field(default=1, ge=0)
     # The share of each variance that is added to it, so that correlations are not trusted fully.
-    shrinkage: float = Field(default=0.3, ge=0.001)
-    # Distances well below this count as equal. Without it, noise-free runs reach zero.
-    slack: float = Field(default=0.2, gt=0)
-    stillness: float = Field(default=1.0, ge=0)
+    shrinkage: float = Field(default=0.1, ge=0.001)
+    # The weight of the surprise. At 0, only the distances count.
+    stillness: float = Field(default=0.25, ge=0)
     # A run that outlasts every training run has more chances of a false alarm, so it must show
     # more. Set it to 0 to stay as sensitive however long the run.
     overrun: float = Field(default=0.5, ge=0)
@@ -49,8 +52,9 @@ class Timeline(ob.Scorer):
     def fit(self, train: ob.TrainingSet) -> None:
         import torch
 
-        from oodbench_timeline.stages import StagedGaussian, Stages
-        from oodbench_timeline.summary import Summary, activity
+        from oodbench_timeline.groups import Groups
+        from oodbench_timeline.stages import Stillness
+        from oodbench_timeline.summary import Summary
 
         shape = tuple(train.take([0]).inputs.shape[1:])
         if len(shape) != 2:
@@ -58,30 +62,16 @@ class Timeline(ob.Scorer):
                 f"it takes windows of (steps, channels), but this data set's samples have shape "
                 f"{shape}"
             )
-        window = shape[0]
-        self._longest = int(train.elapsed.max()) + 1
+        window, elapsed = shape[0], train.elapsed
+        self._longest = int(elapsed.max()) + 1
         self._summary = Summary(train, self.floor)
-        train = train.take(train.elapsed % max(window // FITTED_PER_WINDOW, 1) == 0)
         x = torch.cat([self._summary(batch) for batch in train.batches(self.samples_per_batch)])
-        self._classes = [
-            StagedGaussian(x[own], train.elapsed[own], window, self.pooling, self.shrinkage)
-            for own in train.labels == torch.unique(train.labels)[:, None]
-        ]
-        self._stages = Stages(train.elapsed, window)
-        by_stage = self._stages.split(activity(x).log(), train.elapsed)
-        self._usual = torch.stack([logs.mean() for logs in by_stage])
+        self._groups = Groups(x, elapsed, train.labels, window, self.splits, self.shrinkage)
+        self._stillness = Stillness(self._summary.activity(x), elapsed, window)
 
     def score(self, batch: ob.Batch) -> Tensor:
-        import torch
-
-        from oodbench_timeline.summary import activity
-
-        x = self._summary(batch)
-        distance = torch.stack([c.distances(x, batch.elapsed) for c in self._classes]).amin(dim=0)
-        shortfall = self._usual[self._stages(batch.elapsed)] - activity(x).log()
-        excess = ((batch.elapsed + 1) / self._longest).log()
-        return (
-            (distance + self.slack).log()
-            + self.stillness * shortfall.clamp(min=0)
-            - self.overrun * excess.clamp(min=0)
-        )
+        x, elapsed = self._summary(batch), batch.elapsed
+        distance = self._groups.distances(x, elapsed).amax(dim=1)
+        surprise = self._stillness.surprise(self._summary.activity(x), elapsed)
+        discount = ((elapsed + 1) / self._longest).clamp(min=1).pow(self.overrun)
+        return distance.maximum(self.stillness * surprise) / discount
