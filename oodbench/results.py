@@ -18,6 +18,7 @@ from typing import Any, Literal, Self
 from uuid import uuid4
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import to_json
 
 from oodbench.fingerprint import digest
 
@@ -103,6 +104,16 @@ class Result(BaseModel):
     unit_list: str = ""  # the shared Parquet file with the other columns, if that lacks them
     conformal_p_values: bool = False  # true if those follow from the scores, and so are left out
 
+    @model_validator(mode="before")
+    @classmethod
+    def _joins_the_metrics_by_kind(cls, fields: Any) -> Any:
+        match fields:
+            case {"metrics": dict(overall), "metrics_by_kind": dict(nested), **rest}:
+                if all(isinstance(kinds, dict) for kinds in nested.values()):
+                    by_kind = {f"{m}/{kind}": v for m in nested for kind, v in nested[m].items()}
+                    return rest | {"metrics": overall | by_kind}
+        return fields
+
     @model_validator(mode="after")
     def _has_the_metrics_that_pages_rely_on(self) -> Self:
         ends = [f"false_alarm_rate_{end}@{a}" for a in self.thresholds for end in ("low", "high")]
@@ -147,13 +158,27 @@ def store(out: Path, row: list[tuple[Result, Path]]) -> None:
         prefix = f"seed-{result.seed}."
         result.unit_list = _copy(made / result.unit_list, folder.parent / SHARED, "")
         result.unit_scores = _copy(made / result.unit_scores, folder, prefix)
-        result.pictures = {n: _copy(made / f, folder, prefix) for n, f in result.pictures.items()}
-        text = result.model_dump_json(indent=1) + "\n"
-        write_atomically(result.file(out), text.encode())
+        pictures = result.pictures if result is first else {}  # pages show one seed's
+        result.pictures = {name: _copy(made / f, folder, prefix) for name, f in pictures.items()}
+        write_atomically(result.file(out), _as_text(result).encode())
         _remove_files(folder, result.seed, keep={result.unit_scores, *result.pictures.values()})
     for other in folder.parent.glob(f"{_slug(first.method)}-*"):
         if other != folder:
             _retire_if_superseded(other, folder, first)
+
+
+def _as_text(result: Result) -> str:
+    """A line a key, and each metric's name once. Otherwise a leaderboard is half as large again."""
+    fields = result.model_dump(mode="json", exclude_defaults=True)
+    fields["metrics"], fields["metrics_by_kind"] = {}, {}
+    for name, value in result.metrics.items():
+        metric, slash, kind = name.partition("/")
+        if slash:
+            fields["metrics_by_kind"].setdefault(metric, {})[kind] = value
+        else:
+            fields["metrics"][name] = value
+    lines = (f'"{key}": {to_json(value).decode()}' for key, value in fields.items())
+    return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def _retire_if_superseded(old_folder: Path, new_folder: Path, new: Result) -> None:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Columns = dict[str, NDArray[Any]]
 DESCRIPTIVE = ("id", "role", "group", "label", "prediction", "kind", "copy_of", "map_x", "map_y")
 EXACT_UP_TO = 10_000  # units; the scores of a longer table are shortened
+FEWEST_BITS = 12  # of a shortened score's mantissa
 
 
 def write(columns: Columns, thresholds: Sequence[float], folder: Path) -> dict[str, Any]:
@@ -48,10 +49,10 @@ def read(result: "Result", out: Path) -> Columns:
 
 
 def shortened(scores: NDArray[np.float64], thresholds: Sequence[float]) -> NDArray[np.float64]:
-    """Cut to 16 bits of mantissa, or as many more as keep every order, tie and verdict."""
+    """Cut each to the fewest bits that keep every order, tie and verdict."""
     values, place = np.unique(np.concatenate([scores, thresholds]), return_inverse=True)
     stored = values.copy()
-    for bits in (32, 24, 16):
+    for bits in range(32, FEWEST_BITS - 1, -1):
         cut = (values.view(np.int64) & -(1 << 52 - bits)).view(np.float64)
         apart = cut[1:] != cut[:-1]
         alone = np.append(apart, True) & np.insert(apart, 0, True)
@@ -77,8 +78,8 @@ def _write(columns: Columns, file: Path) -> None:
     pq.write_table(
         table,
         file,
-        compression="zstd",
-        compression_level=12,
+        compression="brotli",
+        compression_level=11 if len(table) < 100_000 else 4,  # the best is slow
         store_schema=False,
         write_statistics=False,
         use_dictionary=[name for name in columns if name not in unique],

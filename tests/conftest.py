@@ -1,14 +1,20 @@
+import os
 import shutil
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
+import torch
 from click.testing import CliRunner
 
 import oodbench as ob
 from oodbench import illustrations
 from oodbench.cli import main
 from support import write_pictures, write_plant
+
+# Two workers share the cores, and so do the programs that they start.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 
 DATA_FOLDER = ob.data_folder()  # the user's own, read before `workspace` moves it
 SMALL_SUITE = """

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import oodbench as ob
@@ -249,6 +250,17 @@ def test_the_page_sorts_searches_and_changes_metric(page):
     assert "NaN" not in page.locator("main").inner_html()
     page.get_by_role("link", name="Overview").click()
     page.get_by_role("rowheader", name="a|b_c%").wait_for()
+
+
+def test_a_scorers_picture_loads_from_disk(browser, small, scorer_file):
+    Image.new("RGB", (7, 3)).save("seen.png")
+    body = "def fit(self, train): train.attach('seen', open('seen.png', 'rb').read())\n"
+    ob.run(
+        small, plugins=scorer_file(body + "def score(self, b): return b.logits[:, 0]"), add="mine"
+    )
+    with browser.new_page() as page:
+        page.goto((OUT / "index.html").absolute().as_uri())
+        assert page.get_by_alt_text("seen (mine)").evaluate("image => image.naturalWidth") == 7
 
 
 def test_a_row_opens_by_keyboard_and_fits_a_phone(page):

@@ -74,13 +74,31 @@ def test_intervals_cover_the_truth_without_being_useless(seeds, by_seed, copies)
 
 
 @pytest.mark.parametrize(
-    ("methods", "seeds", "by_seed"), [(2, 1, 0), (2, 5, 0.3), (12, 1, 0), (12, 3, 0.6)]
+    ("methods", "seeds", "by_seed"),
+    [(2, 1, 0), (2, 5, 0.3), (12, 1, 0)],
 )
 def test_equal_methods_are_seldom_put_in_two_tiers(methods, seeds, by_seed):
     random = np.random.default_rng(0)
     trials = (simulate(random, [GAP] * methods, seeds, by_seed) for _ in range(200))
     split = np.mean([max(tiers([each["auroc"] for each in trial])) > 1 for trial in trials])
     assert split <= 0.08  # 5%, and two standard errors
+
+
+@pytest.mark.parametrize(
+    ("methods", "seeds", "spreads"),
+    [(4, 3, [1]), (12, 3, [1, 1, 5]), (30, 3, [1, 2, 4]), (6, 5, [1, 5])],
+)
+def test_nor_when_seeds_matter_far_more_than_units_and_unequally(methods, seeds, spreads):
+    random = np.random.default_rng(0)
+    changes = [dict.fromkeys(range(seeds), each) for each in random.normal(0, 0.2, (methods, 1000))]
+
+    def is_split():
+        values = random.normal(0, np.resize(spreads, (methods, 1)), (methods, seeds))
+        pairs = zip(values + random.normal(0, 0.2, (methods, 1)), changes, strict=True)
+        return max(tiers([Estimate(dict(enumerate(v)), c, 2000) for v, c in pairs])) > 1
+
+    split = np.mean([is_split() for _ in range(200)])
+    assert split <= 0.08
 
 
 def test_a_real_lead_is_found():

@@ -45,7 +45,7 @@ def test_the_suite_runs_under_the_papers_protocol(real_data, monkeypatch):
     assert families == {"LLB": 101, "LR": 99, "MD": 100, "RI": 82, "RW": 100}
     (faults,) = report["scope"].results[0].notes  # and none that the content is not the published
     assert "units that copy another: 119; sets of copies across classes: 2;" in faults
-    assert report["timeline"].metrics["auroc"].mean > 0.9
+    assert report["timeline"].metrics["auroc"].mean > 0.945
     scope = report["scope"].metrics
     assert scope["auroc"].mean > 0.7
     assert scope["accuracy"].mean > 0.95

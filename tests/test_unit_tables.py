@@ -22,7 +22,7 @@ def test_shortened_scores_keep_every_order_tie_and_verdict(seed):
     short = unit_tables.shortened(scores, thresholds)
     assert (rankdata(short) == rankdata(scores)).all()
     assert all(((short > level) == (scores > level)).all() for level in thresholds)
-    np.testing.assert_allclose(short, scores, rtol=2**-16)
+    np.testing.assert_allclose(short, scores, rtol=2**-12)
 
 
 def test_rows_share_one_list_of_units_which_goes_with_the_last_of_them(small):

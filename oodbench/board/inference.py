@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.special import chdtr, ndtr, stdtrit
+from scipy.special import chdtr, chdtri, ndtr, stdtrit
 
 from oodbench.board.resampling import DRAWS, Array
 
@@ -96,26 +96,37 @@ def tiers(estimates: Sequence[Estimate]) -> list[int | None]:
     return found
 
 
-def _typical_seed_variance(estimates: Sequence[Estimate]) -> tuple[float, int]:
-    """The median over pairs of methods, and its degrees of freedom.
-
-    Among many pairs, some vary little over a few seeds by luck, so none is credited with less.
-    """
+def _typical_seed_variance(estimates: Sequence[Estimate]) -> tuple[float, float]:
+    """That of the median pair of methods, and its degrees of freedom."""
     seeds = max((each.values.keys() for each in estimates), key=len)
     full = np.array([[e.values[s] for s in seeds] for e in estimates if e.values.keys() >= seeds])
+    freedom = max(len(seeds) - 1, 1)
     if min(full.shape) < 2:
-        return max(e.seed_variance() for e in estimates), max(len(seeds) - 1, 1)
+        return max(e.seed_variance() for e in estimates), freedom
+    if len(estimates) == 2:
+        return 0.0, freedom  # there is no other pair
     one, other = np.triu_indices(len(full), 1)
-    return float(np.median((full[one] - full[other]).var(axis=1, ddof=1))), len(seeds) - 1
+    median = np.median((full[one] - full[other]).var(axis=1, ddof=1))
+    # A sample variance's median is below the true one, and a median wastes much of the data.
+    return float(median * freedom / chdtri(freedom, 0.5)), freedom * max((len(full) - 1) / 3, 1)
 
 
-def _p_value(lead: Estimate, methods: int, typical: float, typical_freedom: int) -> float:
+def _p_value(lead: Estimate, methods: int, typical: float, typical_freedom: float) -> float:
+    """Among many pairs, some vary little over a few seeds by luck. So a lead must stand both
+    against its own pair's variance and against the typical pair's.
+    """
     seeds = len(lead.values)
-    by_seed, by_unit = max(lead.seed_variance(), typical) / seeds, float(lead.unit_changes().var())
-    by_unit = max(by_unit, (lead.mean / lead.clusters) ** 2)  # never quite certain
-    parts = ((by_seed, seeds - 1 or typical_freedom), (by_unit, max(lead.clusters - 1, 1)))
-    freedom = (by_seed + by_unit) ** 2 / sum(variance**2 / count for variance, count in parts)
-    return range_tail(lead.mean * math.sqrt(2 / (by_seed + by_unit)), methods, freedom)
+    by_unit = max(float(lead.unit_changes().var()), (lead.mean / lead.clusters) ** 2)  # never 0
+
+    def against(variance: float, freedom: float) -> float:
+        parts = ((variance / seeds, freedom), (by_unit, max(lead.clusters - 1, 1)))
+        total = variance / seeds + by_unit
+        welch = total**2 / sum(part**2 / count for part, count in parts)
+        return range_tail(lead.mean * math.sqrt(2 / total), methods, welch)
+
+    # With both tests in force, simulation shows that the first can be given a degree of freedom.
+    own_freedom = max(seeds - 1 + (methods > 2), 1)
+    return max(against(lead.seed_variance(), own_freedom), against(typical, typical_freedom))
 
 
 def range_tail(q: float, methods: int, freedom: float) -> float:

@@ -76,5 +76,6 @@ def _faults(result: Result, table: unit_tables.Columns, registry: Registry) -> I
         for scores, level in zip(strata, stored_levels, strict=True):
             value = calibrator.threshold(scores.copy(), alpha).value
             # A threshold between two scores moves when they are shortened.
-            if not math.isclose(value, level, abs_tol=1e-4 * np.ptp(scores) if len(scores) else 0):
+            rough = len(table["score"]) > unit_tables.EXACT_UP_TO
+            if not math.isclose(value, level, rel_tol=1e-3 if rough else 1e-9):
                 yield f"its threshold at {alpha} is {level}, but its scores give {value}"

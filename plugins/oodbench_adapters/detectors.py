@@ -61,7 +61,7 @@ class PytorchOod(ob.Scorer):
 
         def collate(positions: list[int]) -> tuple[Tensor, Tensor]:
             taken = data.take(positions)
-            return taken.inputs, taken.labels
+            return taken.inputs, taken.labels.cpu()  # as from any data loader
 
         positions: Any = range(len(data))
         self._detector.fit(DataLoader(positions, IMAGES_PER_PASS, collate_fn=collate))

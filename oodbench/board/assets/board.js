@@ -52,8 +52,8 @@ function rowDetails(row) {
   const facts = [
     ["Paper", row.paper],
     ["Command", row.command ? html("code", {}, row.command) : "Run from Python"],
-    ...Object.entries(row.settings).reverse().map(([kind, values]) =>
-      [kind[0].toUpperCase() + kind.slice(1), [html("b", {}, values.name), " ", listed(values)]]),
+    ...[["scorer", row.settings.scorer], ...Object.entries(row.settings).filter(([kind]) => kind !== "scorer")].map(([kind, values]) =>
+      [kind.startsWith("shifts.") ? "Shift" : kind[0].toUpperCase() + kind.slice(1), [html("b", {}, values.name), " ", listed(values)]]),
     ["Seeds", row.seeds.join(", ")],
     ["Time", `${seconds(row.seconds.fit)} s to fit and ${seconds(row.seconds.score)} s to score, on ${listed(row.hardware)}`],
   ].filter(fact => fact[1]);
@@ -66,7 +66,7 @@ function pictures(rows) {
   const shown = new Map(rows.flatMap(row => Object.entries(row.pictures).map(([name, src]) =>
     [src.split("/").at(-1), [src, `${name} (${row.label})`]])).reverse());
   return [...shown.values()].map(([src, alt]) =>
-    html("figure", { class: "card wide" }, html("figcaption", {}, alt), html("img", { src, alt, loading: "lazy" })));
+    html("figure", { class: "card wide" }, html("figcaption", {}, alt), html("img", { src, alt })));
 }
 
 function tableRow(row, shown, state) {

@@ -5,7 +5,7 @@ const MARKERS = [
   "M0-4.3l4 7.3h-8z", "M0 4.3l4-7.3h-8z", "M-1.3-4h2.6v2.7h2.7v2.6h-2.7v2.7h-2.6v-2.7h-2.7v-2.6h2.7z",
   "M-4.3 0l7.3-4v8z",
 ];
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [380, 262, 50, 366, 10, 222];
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [380, 262, 50, 360, 10, 222];
 const ROWS_DRAWN = 6, ROWS_IN_HEAT_MAP = 60;
 
 function axis(values, log, zero, start, end) {
