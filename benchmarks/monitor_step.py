@@ -54,6 +54,9 @@ def timed(step, items):
 
 
 if __name__ == "__main__":
+    # One query gains nothing from more threads, and faiss's would fight with torch's.
+    torch.set_num_threads(1)
+    faiss.omp_set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "scope.bundle")
         window = ob.export("nppad", "scope", file).window

@@ -25,7 +25,14 @@ SUITE = {
     "name": "board",
     "dataset": {"name": "nppad", "window": 6},
     "encoder": {"name": "supcon-tcn", "steps": 60, "width": 16, "dim": 8},
-    "scorers": ["knn", "sign", *({"name": "energy", "as": name} for name in NAMES)],
+    "scorers": [
+        "knn",
+        "sign",
+        *(
+            {"name": s, "as": n}
+            for s, n in zip(["msp", "gen", "energy", "energy"], NAMES, strict=True)
+        ),
+    ],
     "calibrator": {"name": "conformal", "alpha": [0.1, 0.3]},
     "seeds": [0, 1, 2],
     "quoted": {"source": "a paper", "rows": {"theirs": {"auroc": 0.5}}},
@@ -106,7 +113,7 @@ def test_compare(board, cli):
     } == {"knn"}
     assert found["tiers"][0] > found["tiers"][1] == 1
     assert np.ptp(found["units"][0]["above_known"]) > 0.9
-    assert "cannot be told apart" in cli("compare", "board", "=1+1", "a|b_c%").stdout
+    assert "cannot be told apart" in cli("compare", "board", "=1+1", "_$x$").stdout
     assert "did you mean 'knn'" in cli("compare", "board", "kn", "sign").stderr
 
 

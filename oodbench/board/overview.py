@@ -7,7 +7,7 @@ from typing import Any
 
 from oodbench.tables import Table
 
-FEWEST_ROWS = 5  # a smaller table is an ablation, and no field to be ranked in
+FEWEST_SCORERS = 5  # a table with fewer is an ablation, and no field to be ranked in
 TITLE = "Place by AUROC on each board of five or more methods (* in the top tier)"
 
 
@@ -18,7 +18,7 @@ def overview(boards: Sequence[dict[str, Any]]) -> Table | None:
         best: dict[str, dict[str, Any]] = {}
         for row in board["rows"]:
             best.setdefault(_name(row["method"]), row)
-        if len(best) >= FEWEST_ROWS:
+        if len({row["settings"]["scorer"]["name"] for row in best.values()}) >= FEWEST_SCORERS:
             fields[board["title"]] = best
     if len(fields) < 2:
         return None
