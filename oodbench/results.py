@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from uuid import uuid4
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError, model_validator
 from pydantic_core import to_json
 
 from oodbench.fingerprint import digest
@@ -85,10 +85,10 @@ class Result(BaseModel):
     groups: dict[str, int]  # positive test units, by kind
     too_short: dict[str, int]
     notes: list[str]
-    metrics: dict[str, float | None]
+    metrics: dict[str, FiniteFloat | None]
     thresholds: dict[str, StoredThreshold]
     encoder_report: dict[str, float | None]
-    timings: dict[str, float]
+    timings: dict[str, FiniteFloat]
     environment: dict[str, dict[str, Any]]
     pretrained: bool = False
     trained_on: list[str] = []  # the kinds of outlier that the scorer was handed
@@ -116,9 +116,17 @@ class Result(BaseModel):
 
     @model_validator(mode="after")
     def _has_the_metrics_that_pages_rely_on(self) -> Self:
-        ends = [f"false_alarm_rate_{end}@{a}" for a in self.thresholds for end in ("low", "high")]
-        if missing := [name for name in ("auroc", *ends) if self.metrics.get(name) is None]:
+        rates = [
+            f"{r}@{a}" for a in self.thresholds for r in ("detection_rate", "false_alarm_rate")
+        ]
+        if missing := [
+            name for name in ("auroc", "fpr95", *rates) if self.metrics.get(name) is None
+        ]:
             raise ValueError(f"the metric {missing[0]} is missing")
+        if not (self.thresholds and all(0 < float(alpha) < 1 for alpha in self.thresholds)):
+            raise ValueError("it should have a threshold for each alpha")
+        if not all("name" in self.settings.get(k, {}) for k in ("dataset", "encoder", "scorer")):
+            raise ValueError("it should name its dataset, encoder and scorer")
         return self
 
     @property
@@ -140,6 +148,8 @@ class Result(BaseModel):
 
     def damaged_file(self, out: Path) -> str | None:
         """A line about a file of its units that is missing, or not the one that its name says."""
+        if not self.unit_scores.startswith(f"seed-{self.seed}."):
+            return f"{self.file(out)}: its unit scores are those of another seed"
         for file in self.unit_files(out):
             if not (file.is_file() and file.stem.endswith(_digest(file.read_bytes()))):
                 return f"{self.file(out)}: its units in {file} are missing or have changed"

@@ -145,7 +145,7 @@ def ranking(report: Report) -> Table:
     table.insert_column(2, "Seeds", [str(len(row.seeds)) for row in rows])
     more = {"Promise": [row.promise(alpha) or MISSING for row in rows]}
     more |= {
-        f"{step.title()} (s)": [f"{row.seconds(step):.1f}" for row in rows]
+        f"{step.title()} (s)": [Cell.of(f"{(s := row.seconds(step)):.1f}", {"": s}) for row in rows]
         for step in ("fit", "score")
     }
     if any(map(marks, rows)):
@@ -292,10 +292,12 @@ def _text(summary: Summary | None, digits: int) -> str:
     cell = f"{summary.mean:.{digits}f}"
     if summary.std is not None:
         cell += f" ± {summary.std:.{digits}f}"
+    numbers = {"": summary.mean, "std": summary.std}
     if undefined := summary.per_seed.count(None):
         seeds = len(summary.per_seed)
         cell += f" ({seeds - undefined} of {seeds} seeds)"
-    return Cell.of(cell, {"": summary.mean, "std": summary.std})
+        numbers["seeds if not all"] = seeds - undefined
+    return Cell.of(cell, numbers)
 
 
 def labelled(report: Report) -> list[tuple[str, Row]]:

@@ -12,9 +12,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
+from scipy.integrate import trapezoid
 
 import oodbench as ob
 from oodbench import unit_tables
+from oodbench.board.sections import section_of
 from oodbench.evaluation import count_units
 from oodbench.metrics import compute_metrics
 from oodbench.results import read_all, store
@@ -95,6 +97,28 @@ def test_copies_count_once_in_an_interval():
     assert width(20) == pytest.approx(width(1), rel=0.15)
 
 
+def test_the_area_under_a_drawn_curve_is_the_auroc_even_with_ties(small, scorer_file):
+    plugin = scorer_file(
+        "step: float\ndef score(self, b): return (-b.logits.amax(1) / self.step).ceil()"
+    )
+    report = ob.run(small, plugins=plugin, add={"name": "mine", "grid": {"step": [0.3, 1e6]}})
+    for row, curve in zip(
+        report.rows, section_of(report)["page"]["figures"][0]["series"], strict=True
+    ):
+        assert trapezoid(curve["y"], curve["x"]) == pytest.approx(
+            row.metrics["auroc"].mean, abs=0.01
+        )
+
+
+def test_some_rows_and_columns_of_a_table_keep_their_labels_and_alpha(small, cli):
+    ob.run(small, only="msp")
+    ob.run(small, only="energy", set={"calibrator.alpha": 0.2})
+    cli("extract", "small", "ranking", "t.md", "--only", "energy", "--columns", "Detected at 0.05")
+    assert Path("t.md").read_text().splitlines()[2:] == [
+        r"| energy (calibrator.alpha=\[0.2\]) | n/a |"
+    ]
+
+
 def test_compare(board, cli):
     found = json.loads(cli("compare", "board", "sign", "knn", "--json").stdout)
     aurocs = {
@@ -158,6 +182,16 @@ def drop_units(file):
             "have changed",
         ),
         (drop_units, "its units differ"),
+        (edit(lambda r: r["metrics"].pop("aupr_in")), "aupr_in is missing"),
+        (edit(lambda r: r["metrics"].update(auroc=float("nan"))), "damaged"),
+        (edit(lambda r: r.update(thresholds={})), "damaged"),
+        (edit(lambda r: r["units"].update(train=5)), "its units differ"),
+        (
+            lambda file: file.write_text(
+                file.with_stem("seed-0").read_text().replace('"seed": 0', '"seed": 1')
+            ),
+            "another seed",
+        ),
     ],
 )
 def test_verify_refuses_and_names_the_file(board, cli, tamper, message):

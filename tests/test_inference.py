@@ -109,6 +109,15 @@ def test_a_real_lead_is_found():
     )
 
 
+def test_a_lucky_partial_row_does_not_lead_and_a_stranger_has_no_tier():
+    def row(**values):
+        seeds = {int(name[1]): value for name, value in values.items()}
+        return Estimate(seeds, dict.fromkeys(seeds, np.zeros(1000)), 1000)
+
+    full = [row(s0=mean, s1=mean + 0.001, s2=mean - 0.001) for mean in (0.9, 0.9, 0.7)]
+    assert tiers([row(s0=0.99), *full, row(s7=0.95)]) == [1, 1, 1, 2, None]
+
+
 def test_a_perfect_score_is_not_certain():
     assert Estimate({0: 1.0}, {0: np.zeros(1000)}, 100).rate_interval() == (0.97, 1)
 

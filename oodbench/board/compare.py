@@ -85,6 +85,7 @@ def _disagreements(*rows: Sequence[Sample]) -> list[dict[str, Any]]:
             for unit, share in zip(units, found.tolist(), strict=True):
                 shares[unit][side].append(share)
     means = {unit: [fmean(each) for each in pair] for unit, pair in shares.items() if all(pair)}
+    means = {unit: pair for unit, pair in means.items() if pair[0] != pair[1]}
     shown: dict[str, dict[str, Any]] = {}
     for unit in sorted(means, key=lambda unit: (-abs(means[unit][0] - means[unit][1]), unit)):
         shown.setdefault(unit[2], {"id": unit[0], "kind": unit[1], "above_known": means[unit]})
@@ -103,7 +104,7 @@ def tables_of(found: dict[str, Any]) -> list[Table]:
 
     header = [one, other, "Difference", "95% interval", "Better"]
     units = [
-        [u["id"], u["kind"] or "known", *(f"{x:.2f}" for x in u["above_known"])]
+        [u["id"], u["kind"] or "(known)", *(f"{x:.2f}" for x in u["above_known"])]
         for u in found["units"]
     ]
     return [

@@ -97,7 +97,7 @@ class Evidence:
         fewer = min(known, unknown)
         found = {
             "auroc": _estimate(row, "auroc", lambda s: draw.auroc(s.known, s.unknown), fewer),
-            "fpr95": _estimate(row, "fpr95", lambda s: draw.fpr95(s.known, s.unknown), known),
+            "fpr95": _estimate(row, "fpr95", lambda s: draw.fpr95(s.known, s.unknown), fewer),
             "accuracy": _estimate(row, "accuracy", accuracy, known),
         }
         for alpha in row[0].result.thresholds:

@@ -20,7 +20,7 @@ from oodbench.results import write_atomically
 
 FIGURE_FORMATS = (".pdf", ".svg", ".png")
 ROWS_DRAWN = 6
-UNITS, OVERVIEW = "units", "overview"
+UNITS, OVERVIEW, QUOTED = "units", "overview", "quoted"
 
 
 class Extractor:
@@ -36,12 +36,16 @@ class Extractor:
         page = section_of(self.reports[0])["page"]
         figures = [*page["figures"], *page["rows"][0]["figures"]]
         return {
-            " ".join(WRITERS): [*_tables(report), *self.of_suite, OVERVIEW],
+            " ".join(WRITERS): [
+                *_tables(report),
+                *self.of_suite,
+                *([OVERVIEW] if self._overview() else []),
+            ],
             " ".join(FIGURE_FORMATS): [figure["name"] for figure in figures],
             ".parquet": [UNITS],
         }
 
-    def write(self, name: str, file: Path) -> None:
+    def write(self, name: str, file: Path, columns: Sequence[str]) -> None:
         names, ending = self.names(), file.suffix.lower()
         endings = next((key for key, listed in names.items() if name in listed), None)
         if endings is None:
@@ -55,7 +59,7 @@ class Extractor:
         if name == UNITS:
             content = self._units()
         elif ending in WRITERS:
-            content = WRITERS[ending](self._table(name)).encode()
+            content = WRITERS[ending](_with_columns(self._table(name), columns)).encode()
         else:
             content = self._figure(name, ending[1:])
         write_atomically(file, content)
@@ -67,18 +71,21 @@ class Extractor:
         chosen = {n for name in self.only for n in finding.positions(report, name)}
         return sorted(chosen) or list(range(len(report.rows)))
 
+    def _overview(self) -> tables.Table | None:
+        return overview([section["page"] for section in titled_sections(stored(self.out)[0])])
+
     def _table(self, name: str) -> tables.Table:
-        if name == OVERVIEW:
-            if table := overview([s["page"] for s in titled_sections(stored(self.out)[0])]):
-                return table
-            raise InputError("an overview needs two tables of five or more methods")
+        if name == OVERVIEW and (across := self._overview()):
+            return across
         if name in self.of_suite:
             return self.of_suite[name]
-        report = ranked(finding.only_one(self.reports))  # tiers stay those of the whole table
-        found = _tables(replace(report, rows=[report.rows[n] for n in self._chosen(report)]))
-        if name not in found:
-            raise InputError(f"these rows have no table {name!r}")
-        return found[name]
+        # Rows are taken from the whole table, so that labels, tiers and alpha stay the same.
+        report = ranked(finding.only_one(self.reports))
+        table, labels = _tables(report)[name], [label for label, _ in tables.labelled(report)]
+        dropped = set(labels) - {labels[n] for n in self._chosen(report)}
+        kept = [n for n, row in enumerate(table.rows) if name == QUOTED or row[0] not in dropped]
+        best = [place for place, n in enumerate(kept) if n in table.best]
+        return replace(table, rows=[table.rows[n] for n in kept], best=best)
 
     def _figure(self, name: str, format: str) -> bytes:
         from oodbench.board.drawing import draw
@@ -104,6 +111,15 @@ class Extractor:
         return file.getvalue()
 
 
+def _with_columns(table: tables.Table, columns: Sequence[str]) -> tables.Table:
+    """The first column, and then these."""
+    for name in (name for name in columns if name not in table.header):
+        raise InputError(f"--columns: {InputError.unknown('column', name, table.header)}")
+    kept = [0, *map(table.header.index, columns)] if columns else range(len(table.header))
+    header, *rows = ([cells[n] for n in kept] for cells in (table.header, *table.rows))
+    return replace(table, header=header, rows=rows)
+
+
 def _tables(report: Report) -> dict[str, tables.Table]:
     found = [
         tables.ranking(report),
@@ -116,4 +132,6 @@ def _tables(report: Report) -> dict[str, tables.Table]:
     found += [table for alpha in tables.alphas(report) for table in tables.at_alpha(report, alpha)]
     named = {"-".join(re.findall(r"[\w.]+", table.title.lower())): table for table in found}
     quoted = read_quoted(report.rows[0].results[0].folder(report.out).parent)
-    return named | ({"quoted": quoted.table()} if quoted else {})
+    return (
+        {"summary": tables.overview(report)} | named | ({QUOTED: quoted.table()} if quoted else {})
+    )

@@ -58,9 +58,21 @@ def _short(values: Iterable[Any], digits: int = 3) -> list[float]:
 def _roc(evidence: Evidence) -> Figure:
     def curve(sample: Sample) -> Array:
         known, unknown = np.sort(sample.known.scores), np.sort(sample.unknown.scores)
-        allowed = (FALSE_ALARMS * len(known) + 1e-9).astype(int)
-        levels = np.concatenate([known[::-1], [-np.inf]])[allowed]
-        return np.asarray(1 - np.searchsorted(unknown, levels, side="right") / len(unknown))
+        # Just above and just below each known score. Between those, ties make a slope.
+        corners = [
+            np.stack(
+                [
+                    len(s) - np.searchsorted(s, np.unique(known)[::-1], side)
+                    for side in ("right", "left")
+                ],
+                1,
+            ).ravel()
+            / len(s)
+            for s in (known, unknown)
+        ]
+        return np.asarray(
+            np.interp(FALSE_ALARMS, np.append(corners[0], 1), np.append(corners[1], 1))
+        )
 
     series = [
         {"row": n, "x": _short(FALSE_ALARMS), "y": _short(np.mean([curve(s) for s in row], axis=0))}
@@ -161,8 +173,12 @@ def _heat(report: Report) -> Figure:
 
 def _scores(sample: Sample, mark: dict[str, float]) -> Figure:
     scores = sample.everyone.scores
-    log = _spans_decades(scores)
-    scaled = np.log10 if log else np.asarray
+    floor = _logarithmic_floor(scores)
+    log = floor is not None
+
+    def scaled(values: Any) -> Array:
+        return np.asarray(values if floor is None else np.log10(np.maximum(values, floor)))
+
     ends = [
         *np.quantile(scores, [0.002, 0.998], method="nearest"),
         *(v for v in mark.values() if v > 0 or not log),
@@ -193,21 +209,26 @@ def _scores(sample: Sample, mark: dict[str, float]) -> Figure:
 def _traces(sample: Sample, mark: dict[str, float]) -> Figure:
     result, series = sample.result, []
     traces = sorted(result.traces.items(), key=lambda item: item[1].group not in result.classes)
+    floor = _logarithmic_floor(np.array([s for _, trace in traces for s in trace.scores]))
     for run, trace in traces:
         known = trace.group in result.classes
+        scores = _precise([max(score, floor or score) for score in trace.scores])
         label = "known runs" if known else run
-        series.append(
-            {"label": label, "step": trace.every, "y": _precise(trace.scores), "muted": known}
-        )
-    log = bool(traces) and _spans_decades(np.concatenate([trace.scores for _, trace in traces]))
+        series.append({"label": label, "step": trace.every, "y": scores, "muted": known})
+    log = floor is not None and all(level > 0 for level in mark.values())
     title = f"Score against time, for sample runs (seed {result.seed})"
     return _figure(
         "traces", title, "Windows into the run", "Score", "line", series, log_y=log, y_marks=mark
     )
 
 
-def _spans_decades(scores: Array) -> bool:
-    return bool(scores.min() > 0 and np.quantile(scores, 0.95) > 100 * np.quantile(scores, 0.05))
+def _logarithmic_floor(scores: Array) -> float | None:
+    """For scores that span decades, where any zeros are drawn. None calls for a linear axis."""
+    positive = scores[scores > 0]
+    if len(positive) and scores.min() >= 0:
+        low, high = np.quantile(positive, [0.05, 0.95])
+        return float(positive.min()) if high > 100 * low else None
+    return None
 
 
 def _precise(values: Sequence[float]) -> list[float]:

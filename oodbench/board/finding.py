@@ -18,7 +18,12 @@ def tables_of(suite: str, out: Path, protocol: str | None) -> tuple[list[Report]
     if suite not in names and (Path(suite).is_file() or suite in shipped_suites()):
         suite = str(Draft(suite).plain.values["name"])
     if suite not in names:
-        raise InputError(f"{out}: {InputError.unknown('stored suite', suite, names)}")
+        unread = (
+            f" (results that cannot be read: {len(damaged)}, such as {damaged[0]})"
+            if damaged
+            else ""
+        )
+        raise InputError(f"{out}: {InputError.unknown('stored suite', suite, names)}{unread}")
     reports = [report for report in reports if report.suite == suite]
     protocols = {report.rows[0].protocol: report for report in reports}
     if protocol and protocol not in protocols:

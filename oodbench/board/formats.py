@@ -3,15 +3,25 @@
 import csv
 import io
 from collections.abc import Callable
+from unicodedata import lookup
 
 from oodbench.board import markdown
 from oodbench.tables import Cell, Table
 from oodbench.toolkit.csv_dialect import as_cell
 
+GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega"
+)
 LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+    | {"≥": r"$\geq$", "≤": r"$\leq$"}
+    | {
+        lookup(f"greek small letter {name}".replace("mbd", "md")): f"$\\{name}$"
+        for name in GREEK.split()
+    }
     # After a line's end, these would be read as its options.
     | {"[": "{[}", "]": "{]}", "*": "{*}"}
 )
@@ -33,7 +43,7 @@ def as_latex(table: Table) -> str:
 
 
 def as_csv(table: Table) -> str:
-    """A figure's mean, deviation or interval each get a column, unrounded."""
+    """A figure's mean, deviation or interval each get a column."""
     columns: list[list[object]] = []
     for name, *cells in zip(table.header, *table.rows, strict=True):
         numbers = [cell.numbers if isinstance(cell, Cell) else {} for cell in cells]

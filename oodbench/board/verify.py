@@ -52,7 +52,8 @@ def verify(out: Path) -> tuple[int, list[str]]:
 def _roster(result: Result, table: unit_tables.Columns) -> str:
     """Which shifted units are kept depends on the trained model, so they are left out."""
     clean = ~np.isin(table.get("kind", np.full(len(table["id"]), "")), list(result.shifts))
-    return digest([table[name][clean].tolist() for name in ("id", "role", "group", "label")])
+    units = [table[name][clean].tolist() for name in ("id", "role", "group", "label")]
+    return digest(units, result.classes, result.units.get("train"), result.units.get("validation"))
 
 
 def _faults(result: Result, table: unit_tables.Columns, registry: Registry) -> Iterator[str]:
@@ -61,6 +62,9 @@ def _faults(result: Result, table: unit_tables.Columns, registry: Registry) -> I
         yield f"it counts {result.units} and {result.groups}, but its table holds {counted}"
     levels = {float(alpha): threshold.levels for alpha, threshold in result.thresholds.items()}
     recomputed = compute_metrics(table, levels, result.averages)
+    # Results from before units were shared also lack some of today's metrics.
+    for name in sorted(recomputed.keys() - result.metrics.keys()) if result.unit_list else ():
+        yield f"the metric {name} is missing"
     for name, stored in result.metrics.items():
         found = recomputed.get(name)
         if found != stored and (found is None or stored is None or abs(found - stored) > 1e-9):

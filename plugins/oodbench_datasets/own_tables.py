@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -238,7 +239,7 @@ def _spelt_one_way(table: Table, name: str) -> NDArray[np.str_]:
     """A column of names. `Leak` beside `leak` may be one class or two, so it is refused."""
     words, first, place = np.unique(table.texts(name), return_index=True, return_inverse=True)
     # A data frame writes the labels 0 and 1 as 0.0 and 1.0 if they were ever floats.
-    words = np.array([re.sub(r"^(-?\d+)[.,]0+$", r"\1", word) for word in words])
+    words = np.array([re.sub(r"^(-?\d+)[.,]0+$", r"\1", normalize("NFC", word)) for word in words])
     spellings: dict[str, str] = {}
     for position in first.argsort():
         word = str(words[position])

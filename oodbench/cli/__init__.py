@@ -1,0 +1,36 @@
+"""The command line. Each command imports what it needs, so that `--help` answers at once."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from oodbench.cli.authoring import check, new, plugins, schema
+from oodbench.cli.deploying import export, monitor
+from oodbench.cli.reading import compare, extract, leaderboard
+from oodbench.cli.running import data, run
+from oodbench.cli.shared import BAD_INPUT
+from oodbench.errors import InputError, one_line
+
+COMMANDS = [run, data, new, check, plugins, schema, leaderboard, compare, extract, export, monitor]
+HELP = {"help_option_names": ["-h", "--help"]}
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when a pager closes the pipe
+        except (InputError, OSError) as error:
+            click.echo(f"error: {one_line(error)}", err=True)
+            ctx.exit(BAD_INPUT)
+
+
+@click.group(cls=Commands, commands=COMMANDS, context_settings=HELP)
+@click.version_option(package_name="oodbench")
+def main() -> None:
+    """Benchmark out-of-distribution detectors."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal has ± or a user's letters
