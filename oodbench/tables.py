@@ -1,7 +1,7 @@
 """A report as tables of plain text, which the terminal and the leaderboard both draw."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -303,14 +303,22 @@ def _text(summary: Summary | None, digits: int) -> str:
 def labelled(report: Report) -> list[tuple[str, Row]]:
     """Each row's name, with whatever sets it apart from the others."""
     settings = [_settings(row) for row in report.rows]
-    distinct = Counter(key for key, _ in {item for own in settings for item in own.items()})
+    versions: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    for own in settings:
+        for key, text in own.items():
+            versions[key][text] += 1
     labels = []
     for row, own in zip(report.rows, settings, strict=True):
+        apart = {key: text for key, text in own.items() if len(versions[key]) > 1}
+        # Code changes with most releases, so only the rows that differ from most others say so.
+        code = [k for k, text in apart.items() if text.startswith(f"{k[0]} code=")]
+        rare = [apart[k] for k in code if 2 * versions[k][apart[k]] <= versions[k].total()]
         # A grid has already put its settings in the name.
-        apart = [
-            t for k, t in own.items() if distinct[k] > 1 and t[: t.index("=") + 1] not in row.method
+        texts = [
+            t for k, t in apart.items() if k not in code and t[: t.index("=") + 1] not in row.method
         ]
-        labels.append(f"{row.method} ({', '.join(apart)})" if apart else row.method)
+        texts += rare[:2] + ["and more code"] * (len(rare) > 2)
+        labels.append(f"{row.method} ({', '.join(texts)})" if texts else row.method)
     uses = Counter(labels)
     return [
         (f"{label} (variant {row.results[0].variant})" if uses[label] > 1 else label, row)

@@ -89,6 +89,16 @@ def test_a_row_on_edited_encoder_code_says_so(small, encoder_file):
     ]
 
 
+def test_only_the_row_on_unusual_code_says_so(small, encoder_file):
+    for rows, line in ((["msp", "energy"], ""), (["knn"], "changed = True")):
+        ob.run(small, seeds=[0], scorers=rows, plugins=encoder_file(line), encoder="own")
+    assert [name.partition("=")[0] for name, _ in ranked()] == [
+        "energy",
+        "knn (encoder code",
+        "msp",
+    ]
+
+
 def test_a_row_never_mixes_two_versions_of_a_file(small, scorer_file, write):
     body = "table: Path\ndef score(self, b): return b.logits[:, int(self.table.read_text())]"
     plugin = scorer_file(body, top="from pathlib import Path")
