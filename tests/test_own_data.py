@@ -76,6 +76,7 @@ RESAVED = {
     "CR": as_csv(lineterminator="\r"),
     "blank lines": as_csv(text=lambda t: "\n\n" + t.replace("\n", "\n\n \n,,\n")),
     "spaces": as_csv(text=lambda t: t.replace(",", " , ")),
+    "exponents": as_csv(float_format="%.6e"),
     "quotes": as_csv(quoting=1),
     "closing commas": as_csv(text=lambda t: t.replace("\n", ",\n")),
     "index": as_csv(index=True),
@@ -304,3 +305,9 @@ def test_truths_are_numbers_and_the_note_says_what_was_read():
     units = table().load()
     assert (units.rows[:, 1] == (units.rows[:, 0] > 0)).all()
     assert units.notes == ["Channels: flow, open, pressure, temp. Other columns: label, run, time."]
+
+
+@pytest.mark.parametrize("form", ["%.3e", "%.3E", "%+.9f", "%g"])
+def test_tiny_numbers_are_never_taken_for_dates(form):
+    LONG.assign(Leak=1e-5 * LONG.Flow).to_csv("long.csv", index=False, float_format=form)
+    assert table().load().channels == ["flow", "leak", "pressure", "temp"]

@@ -12,6 +12,7 @@ from oodbench_baselines.mahalanobis import Mahalanobis
 from oodbench_baselines.msp import Msp
 from oodbench_baselines.odin import Odin
 from oodbench_datasets.nppad import Nppad
+from oodbench_datasets.own_tables import CsvRuns
 from oodbench_scope.encoder import SupconTcn
 from oodbench_scope.knn import Knn
 from support import batch_of, exact_squared_distances
@@ -83,3 +84,15 @@ def test_ranks_agree_with_pytorch_ood_on_real_windows(fitted):
         scorer.fit(training)
         agreement[kind.name] = spearmanr(scorer.score(batch), peer).statistic
     assert min(agreement.values()) > 0.9999, agreement
+
+
+def test_read_as_a_users_own_runs_it_is_the_same_data(real_data, monkeypatch):
+    monkeypatch.setenv("OODBENCH_DATA", str(real_data))
+    options = {"path": Nppad().folder, "known": ["LOCA", "FLB"], "ignore": ["WPCS", "WPMU", "WPFW"]}
+    own, published = CsvRuns(**options).load(), Nppad().load()
+    assert own.channels == [name.lower() for name in published.channels]
+    assert (own.rows.shape, sorted(own.ids)) == (
+        published.rows.shape,
+        sorted(map(str.lower, published.ids)),
+    )
+    assert (own.rows_of(0).astype("float32") == published.rows_of(0)).all()

@@ -23,9 +23,9 @@ LIKELY = re.compile(
     r"(t|ts|zeit|sec(ond)?s?|minutes|hours|epoch|elapsed.*|(time.?)?step|\w+.(time|timestamp)|"
     rf"cycle|frame|index|idx|row|sample|((row|sample).?)?id){UNIT}"
 )
-DATE_OR_TIME = (
-    r"\d[-/.]\w+[-/.]\d|\d:\d\d|(?i)\b(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\w*\b.*\d{4}"
-)
+MONTH = r"(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*"
+# No number can match it, not even 1.5e-3.
+DATE_OR_TIME = rf"(?i)\d[-/.](\d\d?|{MONTH})[-/.]\d|\d:\d\d|\b{MONTH}\b.*\d{{4}}"
 Indices = NDArray[np.int64]
 Numbers = NDArray[np.float64]
 
