@@ -17,9 +17,8 @@ from oodbench.illustrations import MAP
 from oodbench.kinds import ERRORS, kinds_of
 from oodbench.metrics import compute_metrics
 from oodbench.toolkit.statistics import majority_vote
+from oodbench.unit_tables import Columns, calibration_scores
 from oodbench.units import UNKNOWN, Indices, Split, Units
-
-Columns = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -113,16 +112,6 @@ def count_units(table: Columns) -> dict[str, dict[str, int]]:
         "units": {role: int(rows.sum()) for role, rows in roles.items()},
         "groups": dict(sorted(Counter(kinds[roles["unknown"]].tolist()).items())),
     }
-
-
-def calibration_scores(table: Columns, classes: int | None) -> list[NDArray[Any]]:
-    """All of them, or those of each predicted class.
-
-    The guarantee is about negatives, so a unit that the model gets wrong does not calibrate.
-    """
-    usable = (table["role"] != "test") & (kinds_of(table) == "")
-    strata = [table["prediction"] == number for number in range(classes)] if classes else [usable]
-    return [table["score"][usable & stratum] for stratum in strata]
 
 
 def _as_stored(thresholds: list[Threshold], classes: Sequence[str] | None) -> dict[str, Any]:

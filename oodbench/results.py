@@ -178,7 +178,7 @@ def store(out: Path, row: list[tuple[Result, Path]]) -> None:
 
 
 def _as_text(result: Result) -> str:
-    """A line a key, and each metric's name once. Otherwise a leaderboard is half as large again."""
+    """A line a key, and each metric's name once, to keep a leaderboard small."""
     fields = result.model_dump(mode="json", exclude_defaults=True)
     fields["metrics"], fields["metrics_by_kind"] = {}, {}
     for name, value in result.metrics.items():

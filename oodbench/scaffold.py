@@ -26,7 +26,8 @@ def create(kind: str, name: str, as_package: bool) -> tuple[list[Path], list[str
     """Write into the current folder. Returns the new files, and the commands to go on with."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", name) or len(name) > 60:
         raise InputError(f"{name!r}: a name is up to 60 letters, digits and hyphens, as in my-idea")
-    for taken in (c for c in Registry().of_kind(f"{kind}s") if c.cls.name == name):
+    registry = Registry()
+    for taken in (c for c in registry.of_kind(f"{kind}s") if c.cls.name == name):
         raise InputError(f"{taken.origin} already has a {kind} named {name!r}; choose another name")
     words = re.split("[-_]", name)
     module, cls = "_".join(words).lower(), "".join(word[0].upper() + word[1:] for word in words)
@@ -35,7 +36,7 @@ def create(kind: str, name: str, as_package: bool) -> tuple[list[Path], list[str
         "package": f"oodbench_{module}",
         "distribution": f"oodbench-{'-'.join(words).lower()}",
     }
-    if as_package and values["package"] in {c.origin for c in Registry().components}:
+    if as_package and values["package"] in {c.origin for c in registry.components}:
         raise InputError(
             f"the package {values['package']} is already installed; choose another name"
         )

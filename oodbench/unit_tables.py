@@ -3,7 +3,7 @@
 The columns that describe the units are the same for every method, so they are stored once.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,9 +61,19 @@ def shortened(scores: NDArray[np.float64], thresholds: Sequence[float]) -> NDArr
     return stored[place[: len(scores)]]
 
 
-def _p_values(table: Mapping[str, NDArray[Any]]) -> NDArray[np.float64]:
+def calibration_scores(table: Columns, classes: int | None) -> list[NDArray[Any]]:
+    """All of them, or those of each predicted class.
+
+    The guarantee is about negatives, so a unit that the model gets wrong does not calibrate.
+    """
+    usable = (table["role"] != "test") & (kinds_of(table) == "")
+    strata = [table["prediction"] == number for number in range(classes)] if classes else [usable]
+    return [table["score"][usable & stratum] for stratum in strata]
+
+
+def _p_values(table: Columns) -> NDArray[np.float64]:
     test = table["role"] == "test"
-    calibration = table["score"][~test & (kinds_of(table) == "")]
+    (calibration,) = calibration_scores(table, None)
     return np.where(test, conformal_p_values(calibration, table["score"]), np.nan)
 
 

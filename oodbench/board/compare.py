@@ -25,7 +25,8 @@ def compare(report: Report, first: str, second: str) -> dict[str, Any]:
     places = [position(report, name) for name in (first, second)]
     if places[0] == places[1]:
         raise InputError("name two different rows")
-    names, rows = zip(*(tables.labelled(ranked(report))[n] for n in places), strict=True)
+    labelled = tables.labelled(ranked(report))
+    names, rows = zip(*(labelled[n] for n in places), strict=True)
     if not (seeds := sorted({*rows[0].seeds} & {*rows[1].seeds})):
         raise InputError(f"{names[0]} and {names[1]} share no seed; run both on the same ones")
     evidence = Evidence(rows, report.out)

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ class Extractor:
             " ".join(WRITERS): [
                 *_tables(report),
                 *self.of_suite,
-                *([OVERVIEW] if self._overview() else []),
+                *([OVERVIEW] if self._overview else []),
             ],
             " ".join(FIGURE_FORMATS): [figure["name"] for figure in figures],
             ".parquet": [UNITS],
@@ -71,12 +72,13 @@ class Extractor:
         chosen = {n for name in self.only for n in finding.positions(report, name)}
         return sorted(chosen) or list(range(len(report.rows)))
 
+    @cached_property
     def _overview(self) -> tables.Table | None:
         return overview([section["page"] for section in titled_sections(stored(self.out)[0])])
 
     def _table(self, name: str) -> tables.Table:
-        if name == OVERVIEW and (across := self._overview()):
-            return across
+        if name == OVERVIEW and self._overview:
+            return self._overview
         if name in self.of_suite:
             return self.of_suite[name]
         # Rows are taken from the whole table, so that labels, tiers and alpha stay the same.
@@ -103,9 +105,10 @@ class Extractor:
         import pandas
 
         report, file = finding.only_one(self.reports), io.BytesIO()
-        labelled = [tables.labelled(report)[n] for n in self._chosen(report)]
+        labelled = tables.labelled(report)
+        chosen = [labelled[n] for n in self._chosen(report)]
         frames = {
-            label: replace(report, rows=[row]).unit_frame(row.method) for label, row in labelled
+            label: replace(report, rows=[row]).unit_frame(row.method) for label, row in chosen
         }
         pandas.concat(frames, names=["method"]).reset_index(0).to_parquet(file, index=False)
         return file.getvalue()

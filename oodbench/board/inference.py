@@ -130,7 +130,7 @@ def _p_value(lead: Estimate, methods: int, typical: float, typical_freedom: floa
 
 
 def range_tail(q: float, methods: int, freedom: float) -> float:
-    """P(the studentised range > q). SciPy's takes a thousand times as long."""
+    """P(the studentised range > q). SciPy's is too slow to call for every pair."""
     ranges, chances = _ranges(methods)
     return float(chances @ chdtr(freedom, freedom * (ranges / q) ** 2))
 

@@ -11,11 +11,12 @@ from oodbench import unit_tables
 from oodbench.board.pages import build
 from oodbench.components import Calibrator
 from oodbench.errors import PLUGIN_FAULTS, InputError, describe
-from oodbench.evaluation import calibration_scores, count_units
+from oodbench.evaluation import count_units
 from oodbench.fingerprint import digest
 from oodbench.metrics import compute_metrics
 from oodbench.registry import Registry
 from oodbench.results import Result, read_all
+from oodbench.unit_tables import calibration_scores
 
 
 def verify(out: Path) -> tuple[int, list[str]]:
@@ -76,10 +77,10 @@ def _faults(result: Result, table: unit_tables.Columns, registry: Registry) -> I
         return  # a contributor's own, which is not installed here
     assert isinstance(calibrator, Calibrator)
     strata = calibration_scores(table, len(result.classes) if calibrator.by_class else None)
+    # A threshold between two scores moves when they are shortened.
+    rough = len(table["score"]) > unit_tables.EXACT_UP_TO
     for alpha, stored_levels in levels.items():
         for scores, level in zip(strata, stored_levels, strict=True):
             value = calibrator.threshold(scores.copy(), alpha).value
-            # A threshold between two scores moves when they are shortened.
-            rough = len(table["score"]) > unit_tables.EXACT_UP_TO
             if not math.isclose(value, level, rel_tol=1e-3 if rough else 1e-9):
                 yield f"its threshold at {alpha} is {level}, but its scores give {value}"

@@ -26,7 +26,7 @@ from oodbench.testing.outcome import (
 
 
 def contract(choice: Choice[Encoder]) -> list[Outcome]:
-    return on_any({form: partial(_on, choice, form) for form in FORMS})
+    return on_any(FORMS, partial(_on, choice))
 
 
 def _on(choice: Choice[Encoder], form: str) -> list[Outcome]:
@@ -75,9 +75,9 @@ class _Trial:
 
     def repeatability(self) -> None:
         self._require_same(slice(None), "the model is random even in evaluation mode")
-        self.retrained = self._trained()
+        retrained = self._trained()
         problem = "training again under the same seed gives another model; draw from the global"
-        features = self.retrained.features(self.samples.inputs(slice(None)))
+        features = retrained.features(self.samples.inputs(slice(None)))
         require_same(features, self.outputs["features"], f"{problem} generators, which are seeded")
 
     def batch(self) -> None:

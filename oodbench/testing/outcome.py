@@ -1,6 +1,6 @@
 """Runs a list of checks, and words what each found."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -50,11 +50,11 @@ def run_checks(
     return outcomes
 
 
-def on_any(forms: Mapping[str, Callable[[], list[Outcome]]]) -> list[Outcome]:
+def on_any(forms: Iterable[str], contract: Callable[[str], list[Outcome]]) -> list[Outcome]:
     """The outcomes on the first form of data that the component takes at all."""
     refused: dict[str, str] = {}  # each reason, with the first form that it was given for
-    for form, contract in forms.items():
-        first, *others = contract()
+    for form in forms:
+        first, *others = contract(form)
         if first.status == "passed":
             remarks = "".join(f"; not on {form} ({why})" for why, form in refused.items())
             return [Outcome(first.check, "passed", f"on invented {form}{remarks}"), *others]

@@ -28,7 +28,7 @@ from oodbench.toolkit.scores import as_numbers, scores_of
 
 
 def contract(choice: Choice[Scorer]) -> list[Outcome]:
-    return on_any({form: partial(_on, choice, form) for form in FORMS})
+    return on_any(FORMS, partial(_on, choice))
 
 
 def _on(choice: Choice[Scorer], form: str) -> list[Outcome]:
@@ -124,13 +124,13 @@ class _Trial:
         self._require_same(np.flatnonzero(early), problem)
 
     def inputs(self) -> None:
-        handed = {"score": self.tested, "fit": self.train, "fit ": self.train.validation}
-        for method, samples in handed.items():
+        handed = [("score", self.tested), ("fit", self.train), ("fit", self.train.validation)]
+        for method, samples in handed:
             fresh = samples.take(np.arange(len(samples)))
             for name in (name for name in TENSORS if name in vars(samples)):
                 if not getattr(samples, name).equal(getattr(fresh, name)):
                     raise Failed(
-                        f"{method.strip()}() changed the {name} that it was given; .clone() them "
+                        f"{method}() changed the {name} that it was given; .clone() them "
                         "before an operation in place, such as /= or clamp_()"
                     )
 

@@ -13,7 +13,7 @@ from oodbench.testing.outcome import Failed, Outcome, on_any, require_unchanged,
 
 
 def contract(choice: Choice[Shift]) -> list[Outcome]:
-    return on_any({form: partial(_on, choice, form) for form in ("images", "rows")})
+    return on_any(("images", "rows"), partial(_on, choice))
 
 
 def _on(choice: Choice[Shift], form: str) -> list[Outcome]:
