@@ -11,9 +11,9 @@ import numpy as np
 from oodbench.cache import Entry
 from oodbench.stage import Facts, Stage
 from oodbench.stages import ORIGINALS, SplitUnits
+from oodbench.toolkit.arrays import spans
 from oodbench.units import POOL, ROLES, UNKNOWN, Indices, Split, Units
 
-ROWS_PER_PASS = 16_384
 EXAMPLES = 3
 SETS_SHOWN = 20
 
@@ -80,8 +80,7 @@ def _constant_channels(units: Units, split: Split) -> dict[str, list[str]]:
     owners = np.repeat(np.where(used, owners, len(groups)), np.diff(units.bounds))
     usual = np.asarray(units.rows_of(split.train[0])[0])
     moves = np.zeros((len(groups) + 1, len(usual)), dtype=bool)
-    for start in range(0, len(owners), ROWS_PER_PASS):
-        piece = slice(start, start + ROWS_PER_PASS)
+    for piece in spans(units.rows):
         differs = units.rows[piece] != usual
         for group in np.unique(owners[piece]):
             moves[group] |= differs[owners[piece] == group].any(axis=0)

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from oodbench.errors import InputError
 from oodbench.model import Model
+from oodbench.toolkit.arrays import gather
 from oodbench.units import Indices
 
 if TYPE_CHECKING:
@@ -94,6 +95,12 @@ class Batch:
         self._require("model")
         return self._outputs.model()
 
+    @property
+    def width(self) -> int:
+        """How many numbers a sample has in those of the features and logits that are needed."""
+        names = {"features", "logits"} & self._outputs.needs & self._outputs.arrays.keys()
+        return max(sum(self._outputs.arrays[name][:1].size for name in names), 1)
+
     def layer(self, name: str) -> Tensor:
         """The output of the model's submodule of this name."""
         self._require("layers")
@@ -121,10 +128,10 @@ class Batch:
 
     def _stored(self, name: str) -> Tensor:
         self._require(name)
-        own = np.asarray(self._outputs.arrays[name]).take(self._positions, axis=0)
-        if own.shape[1:] == (0,):
+        stored = self._outputs.arrays[name]
+        if stored.shape[1:] == (0,):
             raise InputError(f"the scorer reads {name}, but the data holds none")
-        return torch.from_numpy(own).to(self._outputs.device)
+        return torch.from_numpy(gather(stored, self._positions)).to(self._outputs.device)
 
     def _require(self, name: str) -> None:
         if name not in self._outputs.needs:

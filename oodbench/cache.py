@@ -1,18 +1,24 @@
 """Stage outputs on disk: one folder a key, which appears whole or not at all."""
 
 import json
+import os
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from filelock import FileLock
 
+from oodbench.errors import writing_to
 from oodbench.toolkit import checkpoints
 
 RECORD = "record.json"
+USERS = "users"  # a folder with a held lock for each process that is using the cache
+GATE = "gate"  # held for a moment to become one of them, and throughout by pruning
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class Cache:
         """Have `compute` fill the key's folder, unless another process does so first."""
         folder, draft = self.root / key, self.root / f"{key}.draft"
         unfinished = self.root / f"{key}.checkpoints"  # unlike the draft, it outlives a failure
-        with self.lock(key):
+        with writing_to(self.root), self.lock(key):
             if entry := self.get(key):
                 return entry
             for leftover in (folder, draft):
@@ -57,7 +63,8 @@ class Cache:
                 with checkpoints.kept_in(unfinished) as progress:
                     facts = dict(compute(draft))
                 facts["seconds"] = time.perf_counter() - start + progress.seconds_before
-                sizes = {file.name: file.stat().st_size for file in draft.iterdir()}
+                files = filter(Path.is_file, draft.rglob("*"))
+                sizes = {file.relative_to(draft).as_posix(): file.stat().st_size for file in files}
                 record = json.dumps({"facts": facts, "sizes": sizes})
                 (draft / RECORD).write_text(record)
                 draft.rename(folder)
@@ -65,3 +72,21 @@ class Cache:
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
         return Entry(folder, json.loads(record)["facts"], self)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Nothing is pruned meanwhile."""
+        with writing_to(self.root), self.lock(f"{USERS}/{GATE}"):
+            own = self.lock(f"{USERS}/{uuid4().hex}")
+            own.acquire()
+        try:
+            yield
+        finally:
+            own.release()
+            Path(own.lock_file).unlink(missing_ok=True)
+
+    def mark_used(self, keys: Iterable[str]) -> None:
+        """Pruning goes by a folder's time."""
+        for key in keys:
+            with suppress(OSError):
+                os.utime(self.root / key)

@@ -17,6 +17,7 @@ from oodbench.registry import Registered, Registry
 from oodbench.suite_file import Section
 
 MAX_DEPTH = 8  # of scorers that list scorers
+MAX_MEMBERS = 10_000  # that those list, in all the rows together
 
 
 class Chooser:
@@ -26,6 +27,7 @@ class Chooser:
         self.registry = registry
         self._schemas: dict[type, type[BaseModel]] = {}
         self._codes: dict[tuple[object, ...], Code] = {}
+        self._members = 0
 
     def choose(self, kind: str, key: str, section: Section, depth: int = 0) -> Choice[Any]:
         """`key` is what messages call the section."""
@@ -41,6 +43,11 @@ class Chooser:
             elif depth == MAX_DEPTH:
                 raise source.error(key, f"scorers may be nested at most {MAX_DEPTH} deep")
             else:
+                self._members += len(value)
+                if self._members > MAX_MEMBERS:
+                    raise source.error(
+                        key, f"scorers may list at most {MAX_MEMBERS:,} others in all"
+                    )
                 members = [Section.of(member, f"{key}.{name}", source) for member in value]
                 parameters[name] = [
                     self.choose("scorers", f"{key}.{name}.{m.row}", m, depth + 1) for m in members

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, dataclass_transform
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, dataclass_transform
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -37,6 +37,8 @@ Alphas = Annotated[
 ]
 # A parameter such as "package.module:Name" or "file.py:Name". That code is part of the cache key.
 ImportPath = Annotated[str, Marker.IMPORT_PATH]
+# Torch's threads beside other jobs: a share of the cores, always one, or all as in a serial run.
+ThreadPolicy = Literal["share", "one", "all"]
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -49,6 +51,8 @@ class Component:
     needs_packages: ClassVar[Mapping[str, str]] = {}
     # Parameters for `oodbench check`, where the defaults are slow or one is required.
     check_with: ClassVar[Mapping[str, Any]] = {}
+    # A fit that trains a network needs "one" or "all" to give the same weights under `--jobs`.
+    thread_policy: ClassVar[ThreadPolicy] = "share"
 
     def __init__(self, **parameters: Any) -> None:
         vars(self).update(validate(schema_of(type(self)), parameters))
@@ -88,6 +92,7 @@ class Encoder(Component, ABC):
     # True if it was trained elsewhere. It then gets unstandardised inputs, and cannot be tuned
     # by withholding classes.
     external: ClassVar[bool] = False
+    thread_policy: ClassVar[ThreadPolicy] = "all"
 
     @abstractmethod
     def build(self, shape: tuple[int, ...], classes: int) -> Model:
@@ -104,8 +109,12 @@ class Scorer(Component, ABC):
     needs: ClassVar[Set[str]] = frozenset({"features", "logits"})
     # Small enough that comparing a batch with every training sample fits in memory.
     samples_per_batch: ClassVar[int] = 1024
+    # A batch is smaller still if the features and logits that it needs would be more than these.
+    numbers_per_batch: ClassVar[int] = 2**26
     # A parameter whose values in a grid `score_sweep` serves from one fit, at the largest of them.
     sweep: ClassVar[str] = ""
+    # False lets it run on Apple's GPUs, which lack that type. If true, it gets their CPU.
+    needs_float64: ClassVar[bool] = True
 
     def fit(self, train: TrainingSet) -> None:
         """Learn from the training samples, if the method needs to."""
@@ -126,6 +135,7 @@ Scorers = Annotated[list[Scorer], Marker.SCORERS]
 class OutlierScorer(Scorer, ABC):
     """A scorer whose `fit` also reads `train.inliers` and `train.outliers`. Its row says so."""
 
+    thread_policy: ClassVar[ThreadPolicy] = "all"
     # The kinds or families of outlier that it is handed. By default, all that the pool has.
     trains_on: list[str] | None = Field(default=None, min_length=1)
 
@@ -137,6 +147,7 @@ class Part(Component, ABC):
     """
 
     needs: ClassVar[Set[str]] = frozenset({"features", "logits"})
+    thread_policy: ClassVar[ThreadPolicy] = "all"
 
     @abstractmethod
     def build(self, train: TrainingSet) -> nn.Module:

@@ -5,15 +5,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
-from safetensors.torch import load_model, save_model
 from torch import Tensor
 
 from oodbench.components import Encoder
 from oodbench.isolation import isolated
 from oodbench.model import ExternalModel, Model
 from oodbench.samples import Samples
+from oodbench.toolkit.arrays import Appender
+from oodbench.toolkit.weights import load_weights, save_tensors
 from oodbench.units import Split, Units
 
 WEIGHTS = "weights.safetensors"
@@ -36,7 +36,7 @@ class Data:
 def train(encoder: Encoder, data: Data, folder: Path) -> dict[str, float]:
     model = _build(encoder, data)
     report = encoder.fit(model, data.samples("train"), data.samples("validation"))
-    save_model(model, str(folder / WEIGHTS))
+    save_tensors(model.state_dict(), folder / WEIGHTS)
     _check(model.eval(), restore(encoder, data, folder), encoder.provides, data.samples("train"))
     return {name: float(value) for name, value in (report or {}).items()}
 
@@ -71,7 +71,7 @@ def _check(trained: Model, restored: Model, provides: Set[str], samples: Samples
 def restore(encoder: Encoder, data: Data, folder: Path) -> Model:
     with isolated("restore"):  # so that asking for the model draws nothing from a scorer's stream
         model = _build(encoder, data)
-    load_model(model, folder / WEIGHTS)
+    load_weights(model, folder / WEIGHTS)
     return model.eval().requires_grad_(False)
 
 
@@ -91,19 +91,17 @@ def write_outputs(
     for role in roles:
         samples = data.samples(role)
         with ExitStack() as stack:
-            files = {n: stack.enter_context((folder / f"{role}.{n}.npy").open("wb")) for n in names}
+            paths = {name: folder / f"{role}.{name}.npy" for name in names}
+            files = {n: Appender(stack.enter_context(path.open("wb"))) for n, path in paths.items()}
             written = 0
             for outputs in _outputs(model, samples, provides):
                 if not torch.isfinite(outputs["features"]).all():
                     raise ValueError(f"the model gave NaN or infinite features on {role} samples")
-                for name in names:
-                    piece = np.ascontiguousarray(outputs[name].cpu().numpy())
-                    if not written:
-                        header = np.lib.format.header_data_from_array_1_0(piece)
-                        header["shape"] = (len(samples), *piece.shape[1:])
-                        np.lib.format.write_array_header_1_0(files[name], header)
-                    files[name].write(piece.data)
+                for name, file in files.items():
+                    file.append(outputs[name].cpu().numpy())
                 written += len(outputs["features"])
+            for file in files.values():
+                file.finish()
         if written != len(samples):
             raise ValueError(f"the model gave {written} features for {len(samples)} samples")
 

@@ -1,7 +1,10 @@
 """Errors that users can act on, each worded as one line."""
 
+import errno
+import os
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -37,6 +40,23 @@ class ParameterError(InputError):
 
     def __str__(self) -> str:
         return f"{self.key}: {self.problem}"
+
+
+class DiskFull(OSError):
+    """It ends the whole run, since it is no fault of the method that happened to meet it."""
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise DiskFull(
+            f"cannot write in {folder}: {os.strerror(error.errno)}. What was finished is kept: "
+            "make room, as with `oodbench cache prune`, and run the same command again"
+        ) from None
 
 
 def one_line(text: object) -> str:

@@ -16,11 +16,13 @@ from oodbench.cache import Cache
 from oodbench.choice import Choice, map_paths
 from oodbench.components import Part
 from oodbench.errors import InputError
+from oodbench.execution.jobs import execute
 from oodbench.fitting import Encoded, Fitting
 from oodbench.folders import cache_folder
 from oodbench.isolation import isolated
-from oodbench.job import Job, console_for
+from oodbench.job import Job
 from oodbench.monitor import Monitor
+from oodbench.progress import Progress
 from oodbench.refitting import FITTED_ROLES, part_name
 from oodbench.results import Result
 from oodbench.rows import outlier_scorers
@@ -57,16 +59,17 @@ def export(
     overrides = {**(set or {}), "calibrator.alpha": [alpha]}
     try:
         chosen = _one_row(suite, method, seed, plugins, overrides)
-        job = Job(chosen, Cache(cache_folder()), "cpu", console_for(progress))
-        job.prepare()
-        if not job.plans[0].facts["window"]:
-            raise InputError("a monitor reads runs, and this dataset has no `window`")
-        rows = job.execute()
-        for name, problem in job.failures.items():
-            raise InputError(f"{name} failed: {problem}")
-        ((name, ((result, _),)),) = rows.items()
-        stage = job.plans[0].last[name, result.tuning.picked if result.tuning else ""]
-        bundle = _bundle(chosen, result, stage, job.cache)
+        job = Job(chosen, Cache(cache_folder()), Progress(progress))
+        with job.cache.in_use():
+            job.read_data()
+            if not job.splits[0].run(job.cache).facts["window"]:
+                raise InputError("a monitor reads runs, and this dataset has no `window`")
+            (job,) = execute([chosen], job.cache, job.progress, "cpu")
+            for name, problem in job.failures.items():
+                raise InputError(f"{name} failed: {problem}")
+            ((name, ((result, _),)),) = job.rows.items()
+            stage = job.plans[0].last[name, result.tuning.picked if result.tuning else ""]
+            bundle = _bundle(chosen, result, stage, job.cache)
         Monitor.of(bundle, plugins, file.parent, "the bundle")  # which fails if it would not open
     finally:
         plugin_files.release()

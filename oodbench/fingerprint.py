@@ -50,6 +50,7 @@ class Code:
     source: str  # the same on every machine for the same code
     libraries: str  # changes when a library that the code imports is installed again
     not_yet_imported: dict[str, bytes]
+    modules: frozenset[str]  # those whose source was read
 
     @property
     def key(self) -> str:
@@ -92,7 +93,8 @@ def code_of(cls: type, registered_by: str | None = None, also: Iterable[str] = (
     # Installing a library writes all of its files anew, so those that are imported tell enough.
     unread = [s.origin for n, s in reached.items() if n not in {*sources, *homes} and s.origin]
     libraries = files_digest(map(Path, sorted(unread)))
-    return Code(digest(cls.__qualname__, sorted(sources.values())), libraries, late)
+    source = digest(cls.__qualname__, sorted(sources.values()))
+    return Code(source, libraries, late, frozenset(sources.keys() - {""}))
 
 
 def source_of(spec: ModuleSpec) -> bytes:

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_model, save_model
 from torch import nn
 
 from oodbench.batch import Batch, Outputs, TrainingSet
@@ -23,6 +22,7 @@ from oodbench.isolation import isolated
 from oodbench.kinds import ERRORS
 from oodbench.model import Model
 from oodbench.toolkit.statistics import majority_vote
+from oodbench.toolkit.weights import load_weights, save_tensors
 from oodbench.units import POOL
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -137,7 +137,7 @@ class Fitting:
     def train(self, part: Part) -> None:
         network = self._build(part)
         part.fit(network, self.training_set(self.clean.private(), part.needs))
-        save_model(network, str(self.folder / WEIGHTS))
+        save_tensors(network.state_dict(), self.folder / WEIGHTS)
         restored = _tensors(self._restore(part, self.folder))
         for name, tensor in _tensors(network).items():
             if name not in restored or not tensor.cpu().equal(restored[name].cpu()):
@@ -153,7 +153,7 @@ class Fitting:
     def _restore(self, part: Part, folder: Path) -> nn.Module:
         with isolated("restore"):
             network = self._build(part)
-        load_model(network, folder / WEIGHTS)
+        load_weights(network, folder / WEIGHTS)
         return network
 
 

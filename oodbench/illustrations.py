@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oodbench.toolkit import arrays
 from oodbench.units import Indices, Split, Units
 
 SEED = 0
@@ -42,7 +43,7 @@ def write_map(units: Units, split: Split, encoded: Path) -> None:
             perplexity=perplexity, init="random", method="exact", max_iter=500, random_state=0
         )
         points[chosen] = tsne.fit_transform(np.array(means, np.float64)).round(2)
-    np.save(encoded / MAP, points)
+    arrays.save(encoded / MAP, points)
 
 
 def traces(units: Units, split: Split, scores: NDArray[Any]) -> dict[str, dict[str, Any]]:

@@ -9,6 +9,7 @@ import hashlib
 import pickle
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache, cached_property
 from types import CodeType, FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
@@ -31,7 +32,7 @@ def code_of_object(cls: type, also: Iterable[str] = ()) -> Code:
         return code_of(cls, also=also)
     content, modules = _read(cls)
     rest = code_of(Component, also=[*modules, *also])
-    return Code(digest(content, rest.source), rest.libraries, rest.not_yet_imported)
+    return replace(rest, source=digest(content, rest.source))
 
 
 def same_state(one: object, other: object) -> bool:
@@ -51,10 +52,10 @@ def _read(value: object) -> tuple[str, set[str]]:
 
 
 def _is_live(definition: type | FunctionType) -> bool:
-    return "<" in definition.__qualname__ or _is_live_module(definition.__module__ or "builtins")
+    return "<" in definition.__qualname__ or is_live_module(definition.__module__ or "builtins")
 
 
-def _is_live_module(name: str) -> bool:
+def is_live_module(name: str) -> bool:
     """A user's own module may have been imported before its file was last edited."""
     package = imports.top_level(name)
     if package in {"oodbench", *plugin_files.installed_plugins()} or plugin_files.is_fresh(name):
@@ -89,7 +90,7 @@ class _Reader(pickle.Pickler):
                 return value.__code__, defaults, enclosed, vars(value), self._globals(value)
             case type() | FunctionType():
                 self.modules.add(value.__module__ or "builtins")
-            case ModuleType() if _is_live_module(value.__name__):
+            case ModuleType() if is_live_module(value.__name__):
                 return _members(value)
             case ModuleType():
                 self.modules.add(value.__name__)
@@ -118,7 +119,7 @@ class _Reader(pickle.Pickler):
         for step in _instructions(function.__code__):
             name = step.argval
             if step.opname == "IMPORT_NAME":
-                if not name or _is_live_module(name):
+                if not name or is_live_module(name):
                     raise pickle.PicklingError("it imports the user's own code as it runs")
                 self.modules.add(name)
             elif step.opname != "LOAD_CONST" and name in ("environ", "getenv"):

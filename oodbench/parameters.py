@@ -37,10 +37,7 @@ def schema_of(cls: type) -> type[BaseModel]:
     """A model of the class's public annotated fields, inherited ones included."""
     hints: dict[str, Any] = {}
     for base in reversed(cls.__mro__):
-        # Private annotations often name types that are imported for type checkers alone.
-        public = {n: t for n, t in inspect.get_annotations(base).items() if not n.startswith("_")}
-        holder = type(base.__name__, (), {"__annotations__": public, "__module__": base.__module__})
-        found = get_type_hints(holder, include_extras=True)
+        found = hints_of(base)
         # A ClassVar such as `name` stays one even where a subclass annotates it again.
         hints |= {n: t for n, t in found.items() if get_origin(hints.get(n)) is not ClassVar}
     as_written = Annotated[list[Any], Marker.SCORERS]
@@ -51,6 +48,13 @@ def schema_of(cls: type) -> type[BaseModel]:
         if get_origin(hint) is not ClassVar and _is_plain_data(hint)
     }
     return create_model(cls.__name__, __config__=STRICT, **fields)
+
+
+def hints_of(cls: type) -> dict[str, Any]:
+    """Its own public annotations. Private ones often name types imported for type checkers."""
+    public = {n: t for n, t in inspect.get_annotations(cls).items() if not n.startswith("_")}
+    holder = type(cls.__name__, (), {"__annotations__": public, "__module__": cls.__module__})
+    return get_type_hints(holder, include_extras=True)
 
 
 def _is_plain_data(hint: Any) -> bool:

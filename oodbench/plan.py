@@ -44,6 +44,11 @@ class Plan:
     def tunes_on(self, method: Method) -> TuneOn:
         return method.tune_on or ("pool" if self.kinds.pooled else "classes")
 
+    def ends(self) -> list[Stage]:
+        """The stages that no other reads."""
+        trials = [trial for row in self.trials.values() for own in row.values() for trial in own]
+        return [*self.last.values(), *self.alone.values(), *trials]
+
     def _encode(self, split: SplitUnits) -> Encode:
         train = Train(self.suite.encoder, split, self.facts_of(split)["training"], self.device)
         return Encode(self.suite.encoder, train)

@@ -43,6 +43,11 @@ def expose(folder: Path, module: str) -> None:
         raise InputError(f"`{module}` could mean the one in {folder} or {found.origin}; rename it")
 
 
+def adopt(modules: Iterable[str]) -> None:
+    """For a worker, which is new, and so reads these from their files."""
+    _helpers.update(map(imports.top_level, modules))
+
+
 def is_fresh(module: str) -> bool:
     """True if the module was read from its file for this run."""
     return module.startswith(PREFIX) or imports.top_level(module) in _helpers

@@ -11,21 +11,25 @@ import hashlib
 import math
 import os
 import re
-from collections.abc import Iterable, Set
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Set
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 from uuid import uuid4
 
+from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError, model_validator
 from pydantic_core import to_json
 
+from oodbench.errors import writing_to
 from oodbench.fingerprint import digest
 
 FORMAT: Literal[1] = 1
 SHARED = "units"
 RESULT_FILES = "results/*/*/seed-*.json"
 SHORT_DIGEST = "[0-9a-f]" * 12
+LOCK = ".oodbench.lock"
+DRAFTS = f".{'[0-9a-f]' * 32}.draft"
 
 
 class Protocol(BaseModel):
@@ -160,6 +164,14 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
+@contextmanager
+def changing(out: Path) -> Iterator[None]:
+    """One writer at a time. The lock is in the folder, since runs need not share a cache."""
+    with writing_to(out), FileLock(out / LOCK):
+        _remove_drafts(out, "")
+        yield
+
+
 def store(out: Path, row: list[tuple[Result, Path]]) -> None:
     """Save one method's results, each with the cache folder of its unit scores and pictures."""
     first = row[0][0]
@@ -206,8 +218,14 @@ def _retire_if_superseded(old_folder: Path, new_folder: Path, new: Result) -> No
             old_folder.rmdir()
 
 
-def remove_unused_lists(table: Path) -> None:
-    """Delete the shared files of one table that none of its results names."""
+def _remove_drafts(folder: Path, depth: str) -> None:
+    for draft in folder.glob(depth + DRAFTS):
+        draft.unlink()
+
+
+def tidy(table: Path) -> None:
+    """Delete what a killed run left in one table, and the shared files that no result names."""
+    _remove_drafts(table, "**/")
     results, damaged = read(table.glob("*/seed-*.json"))
     used = {result.unit_list for result in results}
     for file in [] if damaged else (table / SHARED).glob(f"{SHORT_DIGEST}.parquet"):

@@ -9,13 +9,14 @@ from oodbench.board import pages
 from oodbench.board.sections import ranked
 from oodbench.cache import Cache
 from oodbench.components import Component
-from oodbench.errors import InputError, describe
-from oodbench.fingerprint import digest
+from oodbench.devices import AUTO
+from oodbench.execution.jobs import execute
 from oodbench.folders import cache_folder
 from oodbench.grids import joined
-from oodbench.job import Job, console_for
+from oodbench.job import Job
+from oodbench.progress import Progress
 from oodbench.report import Report
-from oodbench.suite import Suite, load_suites
+from oodbench.suite import load_suites
 
 # A component's name, its class, an object of it, or a mapping with one of those as its `name`.
 Named = str | Component | type[Component] | Mapping[str, Any]
@@ -35,7 +36,9 @@ def run(
     add: Named | Iterable[Named] = (),
     set: Mapping[str, Any] | None = None,
     out: str | Path = "leaderboard",
-    device: str = "cpu",
+    device: str = AUTO,
+    jobs: int = 1,
+    scheduler: str | None = None,
     progress: bool = True,
 ) -> Report:
     """Run a suite as `oodbench run` does: a file, a shipped suite's name, or a mapping.
@@ -56,7 +59,13 @@ def run(
             overrides=set,
             keywords={} if suite is None else given,
         )
-        return _run(suites, Path(out), device, progress)
+        out, cache, shown = Path(out), Cache(cache_folder()), Progress(progress)
+        pages.check_folder(out)
+        out.mkdir(parents=True, exist_ok=True)
+        for problem in suites[0].broken_plugins:
+            shown.say(f"warning: {problem}")
+        with cache.in_use():
+            return _store(execute(suites, cache, shown, str(device), jobs, scheduler), out, shown)
     finally:
         plugin_files.release()
 
@@ -70,8 +79,9 @@ def audit(
         for each in load_suites(suite, seeds=seeds, plugins=plugins, overrides=overrides):
             if each.dataset not in seen:
                 seen.append(each.dataset)
-                job = Job(each, Cache(cache_folder()), "cpu", console_for(True))
-                job.read_data()
+                job = Job(each, Cache(cache_folder()), Progress(True))
+                with job.cache.in_use(), job.progress.bar:
+                    job.read_data()
                 faults = {name: value for name, value in job.faults.items() if name != "seconds"}
                 found[joined([each.name, each.label])] = faults
         return found
@@ -86,39 +96,18 @@ def _listed(value: Any) -> Any:
     return None if value is None else list(value)
 
 
-def _run(suites: list[Suite], out: Path, device: str, progress: bool) -> Report:
-    _check_device(device)
-    pages.check_folder(out)
-    out.mkdir(parents=True, exist_ok=True)
-    console = console_for(progress)
-    for problem in suites[0].broken_plugins:
-        console.print(f"warning: {problem}")
-
-    cache = Cache(cache_folder())
-    jobs = [Job(suite, cache, device, console) for suite in suites]
-    for job in jobs:
-        job.prepare()
-    rows = [row for job in jobs for row in job.execute().values()]
+def _store(jobs: Sequence[Job], out: Path, progress: Progress) -> Report:
+    suite = jobs[0].suite
+    rows = [row for job in jobs for row in job.rows.values()]
     failures = {method: problem for job in jobs for method, problem in job.failures.items()}
-    with cache.lock(f"out/{digest(str(out.resolve()))[:32]}"):
+    with results.changing(out):
         for row in rows:
             results.store(out, row)
         for table in {row[0][0].folder(out).parent for row in rows}:
-            results.remove_unused_lists(table)
-            if suites[0].quoted:
-                suites[0].quoted.store(table)
+            results.tidy(table)
+            if suite.quoted:
+                suite.quoted.store(table)
         for problem in pages.write_pages(out).damaged if rows else []:
-            console.print(f"warning: {problem}")
+            progress.say(f"warning: {problem}")
         found = (result for row in rows for result, _ in row)
-        return ranked(Report.of(suites[0].name, found, failures, out.absolute()))
-
-
-def _check_device(device: str) -> None:
-    if device == "cpu":
-        return
-    import torch
-
-    try:
-        torch.zeros(1, dtype=torch.float64, device=device).cpu()
-    except Exception as error:  # torch's exception type differs from one backend to the next
-        raise InputError(f"--device: cannot use {device!r}: {describe(error):.200}") from None
+        return ranked(Report.of(suite.name, found, failures, out.absolute()))

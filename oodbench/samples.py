@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from oodbench.model import Model
+from oodbench.toolkit.arrays import let_go
 from oodbench.units import Indices, Split, Units
 
 WINDOWS_PER_PASS = 4096
@@ -50,9 +51,12 @@ class Samples:
         if not self.window:
             return self._scaled(first_rows)
         # Neighbouring windows share most of their rows, so scale each row only once.
-        rows, place = np.unique(first_rows[:, None] + np.arange(self.window), return_inverse=True)
-        positions = torch.from_numpy(place.ravel()).to(self.device)
-        return self._scaled(rows).index_select(0, positions).view(-1, *self.shape)
+        starts, which = np.unique(first_rows, return_inverse=True)
+        own = np.minimum(np.diff(starts, append=len(self._rows)), self.window)  # ahead of the next
+        places = np.cumsum(own) - own
+        rows = self._scaled(np.repeat(starts - places, own) + np.arange(own.sum()))
+        positions = torch.from_numpy((places[which, None] + np.arange(self.window)).ravel())
+        return rows.index_select(0, positions.to(self.device)).view(-1, *self.shape)
 
     def elapsed(self, index: Indices) -> Tensor:
         """How many samples of its unit came before each of these."""
@@ -91,7 +95,11 @@ class Samples:
                 yield model.run_features(self._scaled(slice(first, stop)), self.window)
 
     def _scaled(self, rows: slice | Indices) -> Tensor:
-        # Float64 keeps the small changes of a channel that has a large offset.
-        scaled = np.subtract(self._rows[rows], self._centre, dtype=np.float64)
-        scaled /= self._scale
-        return torch.from_numpy(scaled.astype(np.float32)).to(self.device)
+        scaled = self._rows[rows]
+        if self._centre.any() or (self._scale != 1).any():
+            # Float64 keeps the small changes of a channel that has a large offset.
+            scaled = np.subtract(scaled, self._centre, dtype=np.float64)
+            scaled /= self._scale
+        inputs = torch.from_numpy(scaled.astype(np.float32)).to(self.device)
+        let_go(self._rows)
+        return inputs

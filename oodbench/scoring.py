@@ -9,12 +9,11 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from oodbench.batch import Batch, Outputs, TrainingSet
 from oodbench.components import Scorer
-from oodbench.toolkit import checkpoints
+from oodbench.toolkit import arrays, checkpoints
 from oodbench.toolkit.scores import scores_of
 
 RECORDED_VERSIONS = ("oodbench", "torch", "numpy", "scipy", "scikit-learn")
@@ -33,7 +32,7 @@ def score(
     scorer.fit(train)
     fitted = time.perf_counter()
     for name, outputs in tested.items():
-        np.save(folder / f"{name}.npy", scores_of(scorer, Batch(outputs), swept))
+        arrays.save(folder / f"{name}.npy", scores_of(scorer, Batch(outputs), swept))
     timings = {
         "fit": fitted - start + checkpoints.seconds_before(),
         "score": time.perf_counter() - fitted,

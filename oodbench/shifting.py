@@ -3,6 +3,7 @@
 import math
 from collections.abc import Set
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from oodbench.components import Shift
 from oodbench.encoding import Data, write_outputs
 from oodbench.errors import InputError
 from oodbench.fitting import Encoded
+from oodbench.toolkit import arrays
 from oodbench.units import POOL, ROLES, Units
 
 
@@ -30,23 +32,25 @@ def alter(
     chosen = np.sort(right[torch.randperm(len(right))[:count].numpy()])
     if not count:
         return {"tried": 0, "kept": 0}
-    rows = np.empty((count, *samples.shape), data.units.rows.dtype)
     model = clean.model()
-    for start in range(0, count, shift.samples_per_batch):
-        positions = chosen[start : start + shift.samples_per_batch]
+
+    def shifted(positions: NDArray[np.int64]) -> NDArray[Any]:
         inputs = samples.inputs(positions)
         altered = shift.apply(inputs, samples.labels[torch.from_numpy(positions)], model)
         check_altered(altered, inputs)
-        rows[start : start + len(positions)] = _as_stored(altered, data)
+        return _as_stored(altered, data).astype(data.units.rows.dtype, order="C")
 
+    starts = range(0, count, shift.samples_per_batch)
+    rows = arrays.joined(shifted(chosen[n : n + shift.samples_per_batch]) for n in starts)
     sources = data.split.role(role)[chosen]
     everything = _subset(data, rows, sources)
     # A new copy of the model, so that a shift which changed its own cannot change the verdict.
     write_outputs(clean.model(), provides, everything, ["test"], folder)
     fooled = np.load(folder / "test.predictions.npy") != samples.unit_labels[chosen]
     for file in list(folder.glob("test.*.npy")):
-        np.save(file, np.load(file)[fooled])
-    kept = _subset(data, rows[fooled], sources[fooled])
+        arrays.save(file, np.load(file)[fooled])
+    rows = arrays.joined(chain([rows[:0]], arrays.pieces(rows, np.flatnonzero(fooled))))
+    kept = _subset(data, rows, sources[fooled])
     kept.units.save(folder)
     kept.split.save(folder)
     return {"tried": count, "kept": int(fooled.sum())}

@@ -11,9 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
+from oodbench import threads
 from oodbench.cache import Cache, Entry
 from oodbench.choice import Choice
-from oodbench.components import Component
+from oodbench.components import Component, ThreadPolicy
 from oodbench.errors import InputError
 from oodbench.fingerprint import Code, code_of, digest
 from oodbench.toolkit import checkpoints
@@ -47,6 +48,10 @@ class Stage(ABC):
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         """Write the output to `folder`, and return a few facts about it."""
 
+    @property
+    def thread_policy(self) -> ThreadPolicy:
+        return "share"
+
     def __post_init__(self) -> None:
         # Fixed when the stage is planned, so that every process that runs it agrees on the key.
         key = f"{self.kind}/{digest(self.identity(), harness_code().key)[:32]}"
@@ -60,7 +65,8 @@ class Stage(ABC):
 
         def compute(folder: Path) -> Facts:
             try:
-                return self.compute(folder, *inputs)
+                with threads.following(self.thread_policy):
+                    return self.compute(folder, *inputs)
             finally:  # even after a failure, since what was imported stays imported
                 try:
                     for code in (*(c.code for c in self.component.family()), harness_code()):

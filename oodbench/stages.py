@@ -19,13 +19,15 @@ from numpy.typing import NDArray
 from oodbench import illustrations
 from oodbench.cache import Entry
 from oodbench.choice import Choice
-from oodbench.components import Calibrator, Dataset, Encoder, Part, Scorer, Shift
+from oodbench.components import Calibrator, Dataset, Encoder, Part, Scorer, Shift, ThreadPolicy
+from oodbench.devices import kind_of
 from oodbench.fingerprint import digest
 from oodbench.imports import top_level
 from oodbench.isolation import isolated
 from oodbench.kinds import Kinds
 from oodbench.parameters import Marker, marked, schema_of
 from oodbench.stage import Facts, Stage
+from oodbench.toolkit import arrays
 from oodbench.toolkit.duplicates import originals
 from oodbench.units import POOL, ROLES, UNKNOWN, Split, Units
 
@@ -81,7 +83,7 @@ class SplitUnits(Stage):
         if self.raw and np.ndim(split.scale):
             split = replace(split, centre=0.0, scale=1.0)
         split.save(folder)
-        np.save(folder / ORIGINALS, originals(units, split.window))
+        arrays.save(folder / ORIGINALS, originals(units, split.window))
         labels = split.labels(units)
         sample_counts = zip(units.groups, split.sample_counts(units), strict=True)
         roles = [sorted(split.role(r).tolist()) for r in (*ROLES, POOL) if len(split.role(r))]
@@ -111,7 +113,11 @@ class Train(Stage):
         return self.split.load, self.split
 
     def identity(self) -> object:
-        return self.training, self.split.seed, self.component.key(), self.device
+        return self.training, self.split.seed, self.component.key(), kind_of(self.device)
+
+    @property
+    def thread_policy(self) -> ThreadPolicy:
+        return _thread_policy(self.component, self.device)
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         from oodbench import encoding
@@ -149,21 +155,21 @@ class Encode(Stage):
             illustrations.write_map(clean.data.units, clean.data.split, folder)
         return {}
 
-    def open(self, inputs: Sequence[Entry], outputs: Path) -> "Encoded":
+    def open(self, inputs: Sequence[Entry], outputs: Path, device: str = "") -> "Encoded":
         """From the entries of this stage's inputs. Each call of `model` gives a new copy."""
         from oodbench.encoding import Data, restore
         from oodbench.fitting import Encoded
 
         load, split, train = inputs[:3]
-        data = Data.open(load.folder, split.folder, self.train.device)
+        data = Data.open(load.folder, split.folder, device or self.train.device)
         return Encoded(data, outputs, partial(restore, self.component.create(), data, train.folder))
 
-    def fitting(self, inputs: Sequence[Entry], folder: Path) -> "Fitting":
+    def fitting(self, inputs: Sequence[Entry], folder: Path, device: str = "") -> "Fitting":
         """From the entries of this stage's inputs, followed by its own."""
         from oodbench.fitting import Fitting
 
         return Fitting(
-            self.open(inputs, inputs[3].folder),
+            self.open(inputs, inputs[3].folder, device),
             folder,
             lambda part: FitPart(Choice.of(part), self).run(inputs[3].cache),
         )
@@ -183,6 +189,10 @@ class Alter(Stage):
     def identity(self) -> object:
         other_share = "pool" if self.role == "test" else "test"
         return self.encode.key, self.component.key(ignoring={other_share}), self.role
+
+    @property
+    def thread_policy(self) -> ThreadPolicy:
+        return _thread_policy(self.component, self.encode.train.device)
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         from oodbench.shifting import alter
@@ -207,6 +217,10 @@ class FitPart(Stage):
 
     def identity(self) -> object:
         return self.encode.train.key, self.component.key()
+
+    @property
+    def thread_policy(self) -> ThreadPolicy:
+        return _thread_policy(self.component, self.encode.train.device)
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         fitting = self.encode.fitting(inputs, folder)
@@ -235,11 +249,21 @@ class Score(Stage):
         scorer = self.component.key(), list(self.swept)
         return self.encode.key, scorer, self.task, shifts, list(self.trained_on)
 
+    @property
+    def device(self) -> str:
+        device = self.encode.train.device
+        needs_float64 = any(choice.cls.needs_float64 for choice in self.component.family())
+        return "cpu" if needs_float64 and kind_of(device) == "mps" else device
+
+    @property
+    def thread_policy(self) -> ThreadPolicy:
+        return _thread_policy(self.component, self.device)
+
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         from oodbench import scoring
         from oodbench.fitting import Pool
 
-        fitting, needs = self.encode.fitting(inputs, folder), self.component.needs
+        fitting, needs = self.encode.fitting(inputs, folder, self.device), self.component.needs
         clean, (shifted, pooled) = fitting.clean.private(), self.shifts(inputs)
         if self.trained_on:
             pool = {name: clean.altered(entry.folder) for name, entry in pooled.items()}
@@ -332,3 +356,9 @@ class Evaluate(Stage):
             "environment": score.facts["environment"],
             "timings": seconds | score.facts["timings"],
         }
+
+
+def _thread_policy(choice: Choice[Any], device: str) -> ThreadPolicy:
+    """The widest that any member asks for. On a GPU, threads have no bearing on the result."""
+    asked = {member.cls.thread_policy for member in choice.family()} if device == "cpu" else ()
+    return "all" if "all" in asked else "one" if "one" in asked else "share"

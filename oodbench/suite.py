@@ -21,6 +21,10 @@ from oodbench.registry import Registry
 from oodbench.rows import Method
 from oodbench.suite_file import COMPONENTS, Draft, Section, Source
 
+MAX_SEEDS = 1000
+MAX_SHIFTS = 200
+MAX_RESULTS = 100_000  # rows and candidates, on all the seeds
+
 
 class Header(BaseModel):
     model_config = STRICT
@@ -29,7 +33,9 @@ class Header(BaseModel):
     version: int = Field(default=1, ge=1)
     task: Literal["ood", "oms"] = "ood"
     seeds: Annotated[
-        list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1), AfterValidator(distinct)
+        list[Annotated[int, Field(ge=0, lt=2**32)]],
+        Field(min_length=1, max_length=MAX_SEEDS),
+        AfterValidator(distinct),
     ] = [0]
     quoted: Quoted | None = None
 
@@ -90,7 +96,7 @@ def load_suites(
 
     chooser = Chooser(Registry([*draft.plugins, *map(Path, plugins)]))
     _take_default_encoder(draft, chooser)
-    _check_size(draft)
+    _check_size(draft, len(header["seeds"]))
     options = [_options(chooser, key, draft.components[key]) for key in COMPONENTS]
     methods = _selected(rows.named(chooser, "scorers", draft.lists["scorers"]), only, added)
     if not methods:
@@ -138,12 +144,17 @@ def _take_default_encoder(draft: Draft, chooser: Chooser) -> None:
         raise draft.plain.source.error("encoder", "is required")
 
 
-def _check_size(draft: Draft) -> None:
+def _check_size(draft: Draft, seeds: int) -> None:
     total = sum(map(rows.count, draft.lists["scorers"])) or 1
     total *= prod(grids.size(grids.axes(s, "grid", key)) for key, s in draft.components.items())
     if total > grids.MAX_ROWS:
         problem = f"the grids make {total:,} rows and candidates; the limit is {grids.MAX_ROWS:,}"
         raise draft.plain.source.error("grid", problem)
+    if total * seeds > MAX_RESULTS:
+        problem = f"with its rows they make {total * seeds:,} results; the limit is {MAX_RESULTS:,}"
+        raise draft.plain.source_of("seeds").error("seeds", problem)
+    if len(draft.lists["shifts"]) > MAX_SHIFTS:
+        raise draft.lists["shifts"][-1].source.error("shifts", f"the limit is {MAX_SHIFTS}")
 
 
 def _options(

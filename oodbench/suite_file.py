@@ -5,20 +5,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
 from oodbench.choice import parameters_of
 from oodbench.components import Component
-from oodbench.errors import InputError, one_line
+from oodbench.errors import InputError
 from oodbench.folders import shipped_suites
+from oodbench.suite_yaml import parse_yaml
 
 COMPONENTS = ("dataset", "encoder", "calibrator")
 PLAIN_KEYS = ("name", "version", "task", "seeds", "quoted")
 LISTS = ("scorers", "shifts")
 KEYS = (*PLAIN_KEYS, *COMPONENTS, *LISTS, "add", "plugins", "extends")
 MAX_BYTES = 250_000
-MAX_VALUES = 50_000
 MAX_EXTENDS = 32
 
 
@@ -158,25 +155,6 @@ class Draft:
                 self.lists[key] = []
             for component in value:
                 self.add("scorers" if key == "add" else key, component, source)
-
-
-def parse_yaml(text: str | bytes, label: str) -> Any:
-    """YAML 1.2 as plain data: `1e-3` is a number, a repeated key is an error, no tag runs code."""
-    try:
-        document = YAML(typ="safe", pure=True).load(text)
-    except (YAMLError, RecursionError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f", line {mark.line + 1}" if mark else ""
-        problem = getattr(error, "problem", None) or error
-        raise InputError(f"{label}{place}: not valid YAML: {one_line(problem)}") from None
-    # Aliases let a small file stand for an enormous or endless one.
-    values = [document]
-    for value in values:
-        if isinstance(value, dict | list | tuple):
-            values += value.values() if isinstance(value, dict) else value
-        if len(values) > MAX_VALUES:
-            raise InputError(f"{label}: a suite may hold at most {MAX_VALUES:,} values")
-    return document
 
 
 def _locate(suite: str, folder: Path) -> Path:

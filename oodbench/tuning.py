@@ -75,8 +75,8 @@ class Trial(Score):
         from oodbench.metrics import auroc
         from oodbench.toolkit.scores import scores_of
 
-        fitting, needs = self.encode.fitting(inputs, folder), self.component.needs | {"history"}
-        clean = fitting.clean.private()
+        fitting = self.encode.fitting(inputs, folder, self.device)
+        clean, needs = fitting.clean.private(), self.component.needs | {"history"}
         shifted = {n: clean.altered(entry.folder) for n, entry in self.shifts(inputs)[1].items()}
         pool = Pool.of(clean, shifted, self.task, self.trained_on, needs)
 

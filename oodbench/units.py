@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oodbench.errors import InputError
+from oodbench.toolkit import arrays
 
 Indices = NDArray[np.int64]
 ROLES = ("train", "validation", "calibration", "test")
@@ -51,12 +52,19 @@ class Units:
     def rows_of(self, unit: int) -> NDArray[Any]:
         return self.rows[self.bounds[unit] : self.bounds[unit + 1]]
 
+    def row_numbers(self, members: Indices) -> Indices:
+        """The rows that these units own, in their order."""
+        lengths = np.diff(self.bounds)[members]
+        offsets = self.bounds[members] - (np.cumsum(lengths) - lengths)
+        return np.asarray(np.repeat(offsets, lengths) + np.arange(lengths.sum()))
+
     @cached_property
     def digest(self) -> str:
         """Names the content, wherever and in whatever format it was read."""
         layout = [self.rows.dtype.name, self.rows.shape, self.bounds.tolist(), self.step_seconds]
         content = hashlib.sha256(json.dumps([layout, list(self.ids), list(self.groups)]).encode())
-        content.update(np.ascontiguousarray(self.rows).data)
+        for piece in arrays.pieces(self.rows):
+            content.update(piece.data)
         return content.hexdigest()
 
     def check(self) -> None:
@@ -70,13 +78,16 @@ class Units:
             raise InputError(f"the units own {self.bounds[-1]} rows, but {len(self.rows)} came")
         if repeated := [name for name, count in Counter(self.ids).items() if count > 1]:
             raise InputError(f"two units have the id {repeated[0]!r}")
-        finite = np.isfinite(self.rows).all(axis=tuple(range(1, self.rows.ndim)))
-        if not finite.all():
-            unit = np.searchsorted(self.bounds, finite.argmin(), side="right") - 1
-            raise InputError(f"unit {self.ids[unit]!r} holds a missing or infinite value")
+        if self.rows.dtype.kind not in "biuf":
+            raise InputError(f"the rows must be numbers, and not {self.rows.dtype}")
+        for span in arrays.spans(self.rows) if self.rows.dtype.kind == "f" else []:
+            if not (finite := np.isfinite(self.rows[span])).all():
+                row = span.start + np.unravel_index(finite.argmin(), finite.shape)[0]
+                unit = np.searchsorted(self.bounds, row, side="right") - 1
+                raise InputError(f"unit {self.ids[unit]!r} holds a missing or infinite value")
 
     def save(self, folder: Path) -> None:
-        np.save(folder / "rows.npy", self.rows, allow_pickle=False)
+        arrays.save(folder / "rows.npy", self.rows)
         described = {
             "ids": list(self.ids),
             "groups": list(self.groups),
@@ -156,14 +167,14 @@ class Split:
         scaling = [np.asarray(value).tolist() for value in (self.centre, self.scale)]
         layout = [units.rows.dtype.name, units.rows.shape[1:], len(self.classes), self.window]
         content = hashlib.sha256(json.dumps([layout, scaling]).encode())
-        rows, labels = np.asarray(units.rows), self.labels(units)
+        labels = self.labels(units)
         for members in (self.role("train"), self.role("validation")):
             starts, stops = units.bounds[members], units.bounds[members + 1]
             content.update(
                 json.dumps([labels[members].tolist(), (stops - starts).tolist()]).encode()
             )
-            for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
-                content.update(rows[start:stop].tobytes())
+            for piece in arrays.pieces(units.rows, units.row_numbers(members)):
+                content.update(np.ascontiguousarray(piece).data)
         return content.hexdigest()
 
     def save(self, folder: Path) -> None:

@@ -1,5 +1,7 @@
 """Helpers that several test files share."""
 
+import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +17,7 @@ from oodbench.folders import cache_folder
 from oodbench.results import read_all
 from oodbench.suite import load_suites
 
+COMMAND = [sys.executable, "-m", "oodbench"]
 PLANT_TYPES = ["LOCA", "LOCAC", "SGATR", "SGBTR", "SLBIC", "SLBOC", "FLB", "RW", "RI"]
 PLANT_CHANNELS = ["P", "TAVG", "LVPZ", "PWR", "RM4"]
 
@@ -83,6 +86,23 @@ def unit_table(method, seed=0, out=Path("leaderboard")):
     (result,) = [r for r in read_all(out)[0] if (r.method, r.seed) == (method, seed)]
     columns = unit_tables.read(result, out)
     return {name: [None if v != v else v for v in each.tolist()] for name, each in columns.items()}
+
+
+def stored_figures(out):
+    """All that a folder's results say, but for their timings and their hardware."""
+    results, damaged = read_all(Path(out))
+    assert not damaged
+    ignored = {"timings", "environment", "command", "unit_list"}
+    assert not [problem for r in results if (problem := r.damaged_file(Path(out)))]
+    return {(r.method, r.seed): r.model_dump(exclude=ignored) for r in results}
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
 
 
 def load_suite(*arguments, **options):

@@ -1,6 +1,4 @@
 import importlib
-import json
-import pickle
 import random
 import subprocess
 import sys
@@ -11,13 +9,9 @@ import pytest
 import torch
 
 import oodbench as ob
-from oodbench.cache import Cache
 from oodbench.folders import cache_folder
-from oodbench.plan import Plan
-from oodbench.stages import Load, SplitUnits
 from support import cached, load_suite, metrics_of, unit_table
 
-COMMAND = [sys.executable, "-m", "oodbench"]
 TWO_SCORERS = """
 import oodbench as ob
 
@@ -189,46 +183,6 @@ def test_cut_short_files_are_made_again(small, suffix):
     assert not report.failures
     assert metrics_of(report).items() >= expected.items()
     assert unit_table("odin") == unit_table("odin", out=Path("first"))
-
-
-def test_a_killed_run_resumes(small, scorer_file, monkeypatch):
-    body = """
-    def score(self, batch):
-        if "DIE" in os.environ:
-            os._exit(9)
-        return -batch.logits.amax(1)
-    """
-    plugin = scorer_file(body, top="import os")
-    with monkeypatch.context() as patch:
-        patch.setenv("DIE", "1")
-        assert subprocess.call([*COMMAND, "run", small, "--plugin", plugin, "--add", "mine"]) == 9
-    (weights,) = cache_folder().glob("train/*/weights.safetensors")
-    trained_at = weights.stat().st_mtime_ns
-    resumed = ob.run(small, plugins=[plugin], add=["mine"])
-    assert weights.stat().st_mtime_ns == trained_at
-    assert len(cached("train")) == 2
-    monkeypatch.setenv("OODBENCH_CACHE", "another")
-    assert metrics_of(resumed) == metrics_of(ob.run(small, plugins=[plugin], add=["mine"]))
-
-
-def test_two_runs_share_a_cache_and_an_output_folder(small):
-    runs = [
-        subprocess.Popen([*COMMAND, "run", small, "--json"], stdout=subprocess.PIPE) for _ in "ab"
-    ]
-    first, second = (json.loads(run.communicate()[0]) for run in runs)
-    assert first == second  # timings included, so each stage was computed only once
-    assert len(list(Path("leaderboard").rglob("seed-*.json"))) == 4
-
-
-def test_another_process_can_run_a_stage(small):
-    suite, cache = load_suite(small), Cache(cache_folder())
-    load = Load(suite.dataset, "")
-    split = SplitUnits(suite.dataset, load, load.run(cache).facts["content"], 0)
-    stage = Plan(suite, split, "cpu", lambda split: split.run(cache).facts).last["msp", ""]
-    worker = "import pickle, sys; stage, cache = pickle.load(sys.stdin.buffer); stage.run(cache)"
-    subprocess.run([sys.executable, "-c", worker], input=pickle.dumps((stage, cache)), check=True)
-    facts = cache.get(stage.key).facts
-    assert ob.run(small, seeds=[0])["msp"].results[0].timings == facts["timings"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 
 import oodbench as ob
 from oodbench.folders import shipped_suites
-from oodbench.suite_file import parse_yaml
+from oodbench.suite_yaml import parse_yaml
 from support import cached
 
 TUTORIAL = (Path(__file__).parent.parent / "docs" / "tutorial.md").read_text()

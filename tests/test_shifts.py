@@ -7,8 +7,9 @@ import torchattacks
 import oodbench as ob
 from oodbench.toolkit.images import to_bytes
 from oodbench_baselines.perceptron import Perceptron
-from oodbench_vision.attacks import AutoAttack, DeepFool, Fgsm, Pgd
+from oodbench_vision.attacks import AutoAttack, Fgsm, Pgd
 from oodbench_vision.covariate import Blur, Brightness, Noise, Rotation
+from oodbench_vision.deepfool import DeepFool
 from oodbench_vision.warping import warp
 from support import invent_pictures
 
@@ -61,6 +62,14 @@ def test_an_attack_fools_the_model_within_its_bound_and_leaves_no_trace(case, at
 def test_an_epsilon_of_zero_is_the_identity(case, attack):
     images, labels, model = case
     assert attack(epsilon=0).apply(images.clone(), labels, model).equal(images)
+
+
+def test_deepfool_takes_the_steps_of_torchattacks_a_batch_at_a_time(case):
+    images, labels, model = case
+    theirs = torchattacks.DeepFool(model, steps=3, overshoot=0.1)(images, labels)
+    ours = DeepFool(steps=3, overshoot=0.1).apply(images.clone(), labels, model)
+    assert (ours - images).abs().max() > 0.01
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-5)
 
 
 def test_autoattack_is_the_librarys_with_its_steps_and_the_class_count_set(case):

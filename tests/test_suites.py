@@ -8,6 +8,14 @@ from oodbench.suite import load_suites
 from support import cached, load_suite
 
 BOMB = "name: &a0 [x]\n" + "".join(f"k{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+MERGE_BOMB = "name: &a0 {x: 1}\n" + "".join(
+    f"k{n + 1}: &a{n + 1} {{<<: [{f'*a{n},' * 9}]}}\n" for n in range(12)
+)
+TEXT_BOMB = f"name: &a {'x' * 50_000}\nplugins: [{'*a,' * 100}]"
+LEVELS = list(range(1, 1001))
+MANY_RESULTS = f"seeds: {LEVELS[:200]}\nscorers: [{{name: knn, grid: {{k: {LEVELS}}}}}]"
+MILLION_ROWS = f"scorers: [{{name: odin, grid: {{epsilon: {LEVELS}, temperature: {LEVELS}}}}}]"
+MANY_MEMBERS = f"scorers: [{{name: combine, scorers: [{'msp,' * 10_001}]}}]"
 
 
 @pytest.mark.parametrize(
@@ -40,9 +48,16 @@ BOMB = "name: &a0 [x]\n" + "".join(f"k{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" fo
         ("name: a\nname: b", "line 3: not valid YAML: found duplicate key"),
         ("name: [a", "not valid YAML"),
         ("name: !!python/object/apply:os.getcwd []", "not valid YAML"),
-        ("name: &loop [*loop]", "at most 50,000 values"),
+        ("name: &loop [*loop]", "nested at most 64 deep"),
+        pytest.param(MERGE_BOMB, "at most 50,000 values", id="merge bomb"),
+        pytest.param(TEXT_BOMB, "at most 2,000,000 characters", id="text bomb"),
+        pytest.param(f"seeds: {list(range(1001))}", "at most 1000 items", id="seeds"),
+        pytest.param(MANY_RESULTS, "200,000 results; the limit is 100,000", id="results"),
+        pytest.param(MILLION_ROWS, "1,000,000 rows and candidates", id="grid"),
+        pytest.param("shifts: [" + "noise," * 201 + "]", "shifts: the limit is 200", id="shifts"),
+        pytest.param(MANY_MEMBERS, "at most 10,000 others", id="members"),
         pytest.param(BOMB, "at most 50,000 values", id="alias bomb"),
-        pytest.param("name: " + "[" * 600, "not valid YAML", id="deep nesting"),
+        pytest.param("name: " + "[" * 600, "nested at most 64 deep", id="deep nesting"),
     ],
 )
 def test_a_bad_suite_gives_one_line_before_any_training(small, write, cli, text, message):
@@ -66,6 +81,8 @@ def test_a_bad_suite_gives_one_line_before_any_training(small, write, cli, text,
         ("--seeds 0,x", "--seeds: seeds: should be a valid integer, got 'x'"),
         ("--plugin none.py", "none.py: no such plugin file"),
         ("--device gpu0", "--device: cannot use 'gpu0'"),
+        ("--jobs 0", "--jobs: should be from 1 to 1,024, got 0"),
+        ("--jobs 2 --scheduler localhost:1", "do not go together"),
         ("--out small.yaml", "small.yaml: not a folder"),
     ],
 )

@@ -31,8 +31,11 @@ def section_of(report: Report) -> Section:
         (folder / "section.json").write_text(json.dumps(_section(report, quoted), allow_nan=False))
         return {}
 
-    entry = Cache(cache_folder()).make(f"section/{key}", compute)
-    section: Section = json.loads((entry.folder / "section.json").read_bytes())
+    cache = Cache(cache_folder())
+    with cache.in_use():
+        entry = cache.make(f"section/{key}", compute)
+        section: Section = json.loads((entry.folder / "section.json").read_bytes())
+    cache.mark_used([f"section/{key}"])
     return section
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
@@ -34,8 +35,10 @@ def leaderboard(folder: Path, verify: bool) -> None:
         click.echo(f"{count:,} results, {len(problems):,} faults.")
     else:
         from oodbench.board.pages import write_pages
+        from oodbench.results import changing
 
-        pages = write_pages(folder)
+        with changing(folder) if (folder / "results").is_dir() else nullcontext():
+            pages = write_pages(folder)
         problems = pages.damaged
         click.echo(f"Wrote {' and '.join(str(folder / name) for name in pages.texts)}.")
     for problem in problems:

@@ -33,7 +33,9 @@ from oodbench.cli.shared import (
 @click.option(
     "--out", default="leaderboard", show_default=True, metavar="DIR", help="Where results go."
 )
-@click.option("--device", default="cpu", show_default=True, help="A torch device, such as cuda.")
+@click.option("--device", default="auto", help="cpu, cuda or mps. By default, the best present.")
+@click.option("--jobs", default=1, metavar="N", help="Run independent stages in N processes.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the stages on this Dask cluster.")
 @json_option
 def run(
     suite: str,
@@ -44,6 +46,8 @@ def run(
     assignments: tuple[str, ...],
     out: str,
     device: str,
+    jobs: int,
+    scheduler: str | None,
     as_json: bool,
 ) -> None:
     """Run SUITE, a YAML file or a shipped suite such as quickstart, nppad or cifar10-oms.
@@ -51,7 +55,7 @@ def run(
     Exits with 1 if a method failed, and with 2 for bad input.
     """
     from oodbench import runner, terminal
-    from oodbench.suite_file import parse_yaml
+    from oodbench.suite_yaml import parse_yaml
 
     overrides = assigned(assignments)
     with redirect_stdout(sys.stderr):  # a plugin's print() must not end up in the JSON
@@ -64,6 +68,8 @@ def run(
             set=overrides,
             out=out,
             device=device,
+            jobs=jobs,
+            scheduler=scheduler,
         )
     if as_json:
         click.echo(json.dumps(report.to_json(), indent=1, allow_nan=False))

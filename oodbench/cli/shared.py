@@ -9,6 +9,7 @@ from oodbench.errors import InputError
 
 METHOD_FAILED = 1
 BAD_INPUT = 2
+INTERRUPTED = 130
 plugin_option = click.option(
     "--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load a plugin file. Repeatable."
 )
@@ -42,7 +43,7 @@ def warn(problems: list[str]) -> None:
 
 
 def assigned(assignments: tuple[str, ...]) -> dict[str, Any]:
-    from oodbench.suite_file import parse_yaml
+    from oodbench.suite_yaml import parse_yaml
 
     values = {}
     for assignment in assignments:

@@ -2,36 +2,40 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from oodbench.toolkit.products import linear
+
 SPARE = 3  # candidates kept beyond k, which makes a second search rare
 LANES = 32  # the most rows in a bundle; cells are padded to a multiple of it
 TILE = 2**22  # the most numbers in one intermediate matrix, to stay in the processor's cache
+NARROW = 64  # dimensions, up to which a product costs less than the memory for its result
 
 Selection = tuple[Tensor, Tensor, Tensor]
 
 
-@dataclass(frozen=True)
 class Cell:
-    centre: Tensor
-    radius: float
-    members: Tensor  # positions in the bank
-    weights: Tensor  # a row [-2 x, |x|^2] for each member's offset x from the centre
+    """Some rows of a bank. Unless it is to `keep` its weights, it makes them for each scan."""
 
-    @classmethod
-    def of(cls, bank: Tensor, members: Tensor, dtype: torch.dtype) -> "Cell":
-        offsets = bank[members].to(dtype)
-        centre = offsets.mean(dim=0)
-        squares = offsets.sub_(centre).square().sum(dim=1)
-        padding = -len(members) % LANES
-        weights = offsets.new_zeros(len(members) + padding, bank.shape[1] + 1)
-        torch.mul(offsets, -2, out=weights[: len(members), :-1])
-        weights[:, -1] = torch.nn.functional.pad(squares, (0, padding), value=math.inf)
-        padded = torch.nn.functional.pad(members, (0, padding))
-        return cls(centre, math.sqrt(squares.max()), padded, weights)
+    def __init__(self, bank: Tensor, members: Tensor, dtype: torch.dtype, keep: bool) -> None:
+        self.bank, self.size = bank, len(members)
+        self.members = torch.nn.functional.pad(members, (0, -self.size % LANES))  # bank positions
+        self.centre = bank.index_select(0, members).to(dtype).mean(dim=0)
+        self._kept: Tensor | None = None
+        weights = self.weights()
+        self.radius = math.sqrt(weights[: self.size, -1].max())
+        self._kept = weights if keep else None
+
+    def weights(self) -> Tensor:
+        """A row [-2 x, |x|^2] for each member's offset x from the centre."""
+        if self._kept is not None:
+            return self._kept
+        offsets = self.bank.index_select(0, self.members).to(self.centre.dtype).sub_(self.centre)
+        squares = offsets.square().sum(dim=1, keepdim=True)
+        squares[self.size :] = math.inf
+        return torch.cat([offsets.mul_(-2), squares], dim=1)
 
 
 class Candidates:
@@ -72,11 +76,14 @@ class Candidates:
             self._scan(cell, (gap <= reach).nonzero()[:, 0])
 
     def _scan(self, cell: Cell, rows: Tensor) -> None:
-        height = len(cell.weights)
+        if not len(rows):
+            return
+        weights = cell.weights()
+        height = len(weights)
         # The product is quickest with its long side first, which calls for two ways to select.
         select = self._select_in_bundles if height >= 4 * LANES * (self.k + SPARE) else self._select
-        for block in tiles(rows, 4 * cell.weights.shape[1]):
-            offsets = self.queries.new_empty(len(block), cell.weights.shape[1])
+        for block in tiles(rows, 4 * weights.shape[1]):
+            offsets = self.queries.new_empty(len(block), weights.shape[1])
             offsets[:, -1] = 1
             torch.sub(self.queries.index_select(0, block), cell.centre, out=offsets[:, :-1])
             length = torch.linalg.vector_norm(offsets[:, :-1], dim=1)
@@ -85,7 +92,7 @@ class Candidates:
             shift = length.square() - error
             limits = self.ceiling.index_select(0, block) - shift
             pieces = zip(tiles(offsets, height), tiles(limits, height), strict=True)
-            found = [select(cell.weights, *tile) for tile in pieces]
+            found = [select(weights, *tile) for tile in pieces]
             hit, values, members = (torch.cat(part) for part in zip(*found, strict=True))
             if len(values):
                 floors = values + shift[hit, None]
@@ -116,6 +123,8 @@ class Candidates:
         return hit, values, members.gather(1, order)
 
     def _product(self, left: Tensor, right: Tensor) -> Tensor:
+        if left.shape[1] > NARROW:
+            return linear(left, right)
         out = self.scratch[: len(left) * len(right)].view(len(left), -1)
         return torch.mm(left, right.T, out=out)
 

@@ -88,7 +88,8 @@ def _save(
     file: Path, network: nn.Module, optimisers: Sequence[Optimizer], facts: dict[str, str]
 ) -> None:
     import torch
-    from safetensors.torch import save_file
+
+    from oodbench.toolkit.weights import save_tensors
 
     tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
     for number, optimiser in enumerate(optimisers):
@@ -99,8 +100,7 @@ def _save(
         return
     file.parent.mkdir(exist_ok=True)
     draft = file.with_suffix(".draft")
-    # Copies, because safetensors refuses tied or channels-last weights.
-    save_file({name: t.cpu().clone().contiguous() for name, t in tensors.items()}, draft, facts)
+    save_tensors(tensors, draft, facts)
     draft.replace(file)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oodbench.toolkit.arrays import let_go, pieces
 from oodbench.units import Indices, Units
 
 
@@ -17,7 +18,9 @@ def originals(units: Units, window: int | None = None) -> Indices:
     """
     if units.lengths is None:
         first: dict[bytes, int] = {}
-        digests = (hashlib.sha256(_content(row)).digest() for row in np.asarray(units.rows))
+        # Adding turns -0.0 into 0.0.
+        rows = (row for piece in pieces(units.rows) for row in (piece + 0).reshape(len(piece), -1))
+        digests = (hashlib.sha256(row).digest() for row in rows)
         return np.array([first.setdefault(d, unit) for unit, d in enumerate(digests)], np.int64)
     runs = np.split(np.asarray(units.rows), units.bounds[1:-1])
 
@@ -44,13 +47,10 @@ def originals(units: Units, window: int | None = None) -> Indices:
 
 def _first_difference(one: NDArray[Any], other: NDArray[Any]) -> int:
     """The sign of the first difference, as far as the shorter run goes."""
+    let_go(one)
     rows = min(len(one), len(other))
     for stop in (min(rows, 4), rows):  # most runs part at once
         left, right = one[:stop].ravel(), other[:stop].ravel()
         if (differs := left != right).any():
             return 1 if left[differs.argmax()] > right[differs.argmax()] else -1
     return 0
-
-
-def _content(row: NDArray[Any]) -> bytes:
-    return np.asarray(row + 0).tobytes()  # adding turns -0.0 into 0.0

@@ -20,3 +20,8 @@ def visible_files(folder: Path) -> list[Path]:
         return any(p.startswith(".") or p == "__MACOSX" for p in file.relative_to(folder).parts)
 
     return [file for file in files_under(folder) if not is_hidden(file)]
+
+
+def has_content(path: Path) -> bool:
+    """True for a file, and for a folder that is not empty."""
+    return any(path.iterdir()) if path.is_dir() else path.is_file()

@@ -21,6 +21,7 @@ from oodbench.toolkit._single import SingleSearch
 
 TOLERANCE = 1e-5  # squared distances closer than this share of each other count as tied
 CHUNK = 2**25  # the most numbers kept about the queries in flight
+KEPT = 2**26  # the most numbers in a bank whose cells each keep a copy of their rows
 
 
 class NeighbourIndex:
@@ -53,7 +54,8 @@ class NeighbourIndex:
 
     def _search(self, queries: Tensor, prune: bool, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         if (prune, dtype) not in self._cells:
-            self._cells[prune, dtype] = [Cell.of(self.bank, g, dtype) for g in self._groups(prune)]
+            groups, keep = self._groups(prune), self.bank.numel() <= KEPT
+            self._cells[prune, dtype] = [Cell(self.bank, group, dtype, keep) for group in groups]
         candidates = Candidates(queries.to(dtype), self.k)
         if prune:
             candidates.scan_near(self._cells[prune, dtype])
@@ -62,9 +64,14 @@ class NeighbourIndex:
         distances, positions = candidates.measure(self.bank)
         doubtful = candidates.floors[:, -1].clamp(min=0) < distances[:, -1] * (1 - TOLERANCE)
         if dtype != torch.float64 and doubtful.any():
-            again = self._search(queries[doubtful], prune, torch.float64)
-            distances[doubtful], positions[doubtful] = again
+            index = self._on_cpu if self.bank.is_mps else self  # MPS has no float64
+            again = index._search(queries[doubtful].to(index.bank.device), prune, torch.float64)
+            distances[doubtful], positions[doubtful] = (each.to(queries.device) for each in again)
         return distances.to(queries.dtype), positions
+
+    @cached_property
+    def _on_cpu(self) -> "NeighbourIndex":
+        return NeighbourIndex(self.bank.cpu(), self.k)
 
     def _groups(self, prune: bool) -> Iterator[Tensor]:
         """The members of each cell."""

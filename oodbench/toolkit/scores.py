@@ -1,6 +1,6 @@
 """Runs a scorer as the harness does, for scorers that are made of others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,16 +25,21 @@ def scores_of(scorer: Scorer, samples: Batch, swept: Sequence[Any] = ()) -> NDAr
         _checked(scorer.score_sweep(batch, swept), (len(batch), len(swept)))
         if swept
         else _checked(scorer.score(batch), (len(batch),))
-        for batch in samples.batches(scorer.samples_per_batch)
+        for batch in batches_for(scorer, samples)
     ]
     return np.concatenate(pieces)
+
+
+def batches_for(scorer: Scorer, samples: Batch) -> Iterator[Batch]:
+    fitting = max(scorer.numbers_per_batch // samples.width, 1)
+    return samples.batches(min(scorer.samples_per_batch, fitting))
 
 
 def as_numbers(returned: object, shape: tuple[int, ...]) -> NDArray[np.float64]:
     if returned is None:
         raise InputError("score() returned nothing")
     if isinstance(returned, torch.Tensor):
-        returned = returned.double().numpy(force=True)
+        returned = returned.cpu().double().numpy(force=True)
     scores = np.array(returned, dtype=np.float64)
     if scores.shape != shape:
         raise InputError(

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodbench.errors import InputError, ParameterError
+from oodbench.toolkit.arrays import pieces
 from oodbench.units import ROLES, Indices, Split, Units
-
-ROWS_PER_PASS = 16_384
 
 
 def standard_split(
@@ -88,13 +87,10 @@ def channel_moments(
 
     A channel that never changes in them gets a scale of 1: it is kept, in its own physical unit.
     """
-    chosen = np.zeros(len(units.ids), dtype=bool)
-    chosen[members] = True
-    rows = np.flatnonzero(np.repeat(chosen, np.diff(units.bounds)))
-    pieces = np.split(rows, range(ROWS_PER_PASS, len(rows), ROWS_PER_PASS))
+    rows = units.row_numbers(np.unique(members))
     # Measured from one real row, a constant channel's spread is exactly zero, not rounding noise.
     origin = units.rows[rows[0]].astype(np.float64)
-    mean = sum((units.rows[piece] - origin).sum(axis=0) for piece in pieces) / len(rows)
-    squares = sum(((units.rows[piece] - origin - mean) ** 2).sum(axis=0) for piece in pieces)
+    mean = sum((piece - origin).sum(axis=0) for piece in pieces(units.rows, rows)) / len(rows)
+    squares = sum(((p - origin - mean) ** 2).sum(axis=0) for p in pieces(units.rows, rows))
     spread = np.sqrt(squares / len(rows))
     return np.asarray(origin + mean), np.where(spread > 0, spread, 1.0)

@@ -14,12 +14,13 @@ from pydantic import Field
 import oodbench as ob
 from oodbench_baselines.energy import energy
 from oodbench_baselines.heads import strongest
+from oodbench_baselines.light import LightScorer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Ash(ob.Scorer):
+class Ash(LightScorer):
     """The energy of each sample's strongest features."""
 
     name = "ash"

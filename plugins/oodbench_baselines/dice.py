@@ -13,12 +13,13 @@ from pydantic import Field
 import oodbench as ob
 from oodbench_baselines.energy import energy
 from oodbench_baselines.heads import linear_head
+from oodbench_baselines.light import LightScorer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Dice(ob.Scorer):
+class Dice(LightScorer):
     """The energy from a sparse last layer."""
 
     name = "dice"

@@ -10,16 +10,20 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 import oodbench as ob
+from oodbench_baselines.light import LightScorer, in_float64
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
 def energy(logits: Tensor) -> Tensor:
-    return -logits.double().logsumexp(dim=1)
+    """As logsumexp, without its copies."""
+    own = in_float64(logits)
+    top = own.amax(dim=1)
+    return own.sub_(top[:, None]).exp_().sum(dim=1).log_().add_(top).neg_()
 
 
-class Energy(ob.Scorer):
+class Energy(LightScorer):
     """Negative log-sum-exp of the logits."""
 
     name = "energy"
@@ -28,4 +32,6 @@ class Energy(ob.Scorer):
     temperature: float = Field(default=1.0, gt=0)
 
     def score(self, batch: ob.Batch) -> Tensor:
+        if self.temperature == 1:
+            return energy(batch.logits)
         return self.temperature * energy(batch.logits.double() / self.temperature)

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 
 import oodbench as ob
 from oodbench_baselines.heads import linear_head
+from oodbench_baselines.light import LightScorer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Fdbd(ob.Scorer):
+class Fdbd(LightScorer):
     """The distance to the decision boundaries, negated."""
 
     name = "fdbd"
@@ -27,11 +28,12 @@ class Fdbd(ob.Scorer):
         import torch
 
         weight, _ = linear_head(train.model)
-        self._apart = torch.cdist(weight, weight).fill_diagonal_(1)  # where the gap is zero anyway
-        self._mean = train.features.mean(dim=0).double()
+        # The gap on the diagonal is zero anyway.
+        self._apart = torch.cdist(weight, weight).fill_diagonal_(1).to(train.features.dtype)
+        self._mean = train.features.mean(dim=0)
 
     def score(self, batch: ob.Batch) -> Tensor:
-        top, predicted = batch.logits.double().max(dim=1)
-        distances = ((top[:, None] - batch.logits) / self._apart[predicted]).sum(dim=1)
-        from_mean: Tensor = (batch.features - self._mean).norm(dim=1)
-        return -distances / (len(self._apart) - 1) / from_mean.clamp(min=1e-12)
+        top, predicted = batch.logits.max(dim=1, keepdim=True)
+        gaps = (batch.logits - top).div_(self._apart.index_select(0, predicted[:, 0])).sum(dim=1)
+        from_mean: Tensor = (batch.features - self._mean).norm(dim=1).clamp_(min=1e-12)
+        return gaps.double().div_(from_mean).div_(len(self._apart) - 1)

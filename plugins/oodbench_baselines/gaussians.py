@@ -1,9 +1,25 @@
 """A Gaussian for each class, all with one covariance."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
 ROWS_PER_PASS = 4096
+BAND = 128  # columns
+
+
+def scatter(pieces: Iterable[Tensor]) -> Tensor:
+    """X'X, for the matrix X that comes in these pieces. It is symmetric, so half is computed."""
+    total = None
+    for piece in pieces:
+        if total is None:
+            total = piece.new_zeros(piece.shape[1], piece.shape[1])
+        for start in range(0, len(total), BAND):
+            band = slice(start, start + BAND)
+            total[band, start:].addmm_(piece[:, band].T, piece[:, start:])
+    assert total is not None
+    return total.triu() + total.triu(1).T
 
 
 class Gaussians:
@@ -16,10 +32,8 @@ class Gaussians:
         for piece, classes in pieces:
             means.index_add_(0, classes, piece - self._origin)
         means /= counts
-        covariance = means.new_zeros(len(self._origin), len(self._origin))
-        for piece, classes in pieces:
-            residuals = piece - self._origin - means[classes]
-            covariance.addmm_(residuals.T, residuals, alpha=1 / len(labels))
+        residuals = ((piece - self._origin).sub_(means[classes]) for piece, classes in pieces)
+        covariance = scatter(residuals) / len(labels)
 
         shares = counts.double() / len(labels)
         between_classes = (shares * (means - (shares * means).sum(dim=0)).square()).sum(dim=0)

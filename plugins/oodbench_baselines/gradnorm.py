@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 import oodbench as ob
+from oodbench_baselines.light import LightScorer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class GradNorm(ob.Scorer):
+class GradNorm(LightScorer):
     """The gradient norm of the divergence from uniform probabilities, negated."""
 
     name = "gradnorm"

@@ -8,12 +8,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import oodbench as ob
+from oodbench_baselines.light import LightScorer, log_softmax
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class KlMatching(ob.Scorer):
+class KlMatching(LightScorer):
     """KL divergence from the nearest class's typical probabilities."""
 
     name = "kl-matching"
@@ -25,12 +26,12 @@ class KlMatching(ob.Scorer):
 
         import torch
 
-        log_p = train.validation.logits.double().log_softmax(dim=1)
-        predicted = log_p.argmax(dim=1)
+        log_p = log_softmax(train.validation.logits)
+        predicted = train.validation.logits.argmax(dim=1)
         groups = (log_p[predicted == label] for label in predicted.unique())
         self._log_typical = torch.stack([g.logsumexp(dim=0) - math.log(len(g)) for g in groups])
 
     def score(self, batch: ob.Batch) -> Tensor:
-        log_p = batch.logits.double().log_softmax(dim=1)
+        log_p = log_softmax(batch.logits)
         p = log_p.exp()
-        return (p * log_p).sum(dim=1) - (p @ self._log_typical.T).amax(dim=1)
+        return log_p.mul_(p).sum(dim=1) - (self._log_typical @ p.T).amax(dim=0)

@@ -12,18 +12,19 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 import oodbench as ob
+from oodbench_baselines.light import LightScorer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Mahalanobis(ob.Scorer):
+class Mahalanobis(LightScorer):
     """Mahalanobis distance to the nearest class mean."""
 
     name = "mahalanobis"
     paper = "Lee et al. 2018, arXiv:1807.03888"
     needs = {"features"}
-    samples_per_batch = 4096
+    numbers_per_batch = 2**19  # it makes several copies in float64
     # Added to the covariance's diagonal as a share of each feature's variance, so that a singular
     # covariance can be inverted and the features' scale does not matter.
     ridge: float = Field(default=1e-9, gt=0)

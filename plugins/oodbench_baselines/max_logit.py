@@ -8,12 +8,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import oodbench as ob
+from oodbench_baselines.light import LightScorer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class MaxLogit(ob.Scorer):
+class MaxLogit(LightScorer):
     """The largest logit, negated."""
 
     name = "max-logit"
@@ -21,4 +22,4 @@ class MaxLogit(ob.Scorer):
     needs = {"logits"}
 
     def score(self, batch: ob.Batch) -> Tensor:
-        return -batch.logits.amax(dim=1)
+        return batch.logits.amax(dim=1).neg_()

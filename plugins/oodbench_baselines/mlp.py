@@ -15,6 +15,7 @@ class Mlp(ob.Encoder):
     name = "mlp"
     provides = {"features", "logits", "layers", "model"}
     check_with = {"steps": 30}
+    thread_policy = "one"  # its steps are too small to gain from more
     hidden: list[PositiveInt] = [128]  # the widths of the layers before the features
     dim: int = Field(default=64, ge=1)
     steps: int = Field(default=600, ge=1)

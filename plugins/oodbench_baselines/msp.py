@@ -10,18 +10,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import oodbench as ob
+from oodbench_baselines.light import LightScorer, in_float64
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
 def log_odds_against_top(logits: Tensor) -> Tensor:
-    logits = logits.double()
     top, position = logits.max(dim=1, keepdim=True)
-    return (logits - top).scatter(1, position, -float("inf")).logsumexp(dim=1)
+    return in_float64(logits).sub_(top).scatter_(1, position, -float("inf")).logsumexp(dim=1)
 
 
-class Msp(ob.Scorer):
+class Msp(LightScorer):
     """The odds against the most probable class, as a logarithm."""
 
     name = "msp"

@@ -27,7 +27,6 @@ class NnGuide(ob.Scorer):
     k: int = Field(default=10, ge=1)
 
     def fit(self, train: ob.TrainingSet) -> None:
-        import torch
         from torch.nn.functional import normalize
 
         from oodbench.toolkit.neighbours import NeighbourIndex
@@ -37,15 +36,20 @@ class NnGuide(ob.Scorer):
         confidences = train.logits.logsumexp(dim=1, keepdim=True)
         self._largest = confidences.abs().max().item()
         # One more coordinate gives every row unit length, so the nearest has the largest product.
-        shares = confidences / self._largest
-        rows = shares * normalize(train.features, dim=1)
-        rest = (1 - rows.square().sum(dim=1, keepdim=True)).clamp(min=0).sqrt()
-        self._index = NeighbourIndex(torch.cat([rows, rest], dim=1), self.k)
+        bank, start = confidences.new_empty(len(train), train.take([0]).features.shape[1] + 1), 0
+        for batch in train.batches(4096):
+            span = slice(start, start := start + len(batch))
+            bank[span, :-1] = confidences[span] / self._largest * normalize(batch.features, dim=1)
+            bank[span, -1] = (1 - bank[span, :-1].square().sum(dim=1)).clamp(min=0).sqrt()
+        self._index = NeighbourIndex(bank, self.k)
 
     def score(self, batch: ob.Batch) -> Tensor:
+        from torch import float64
         from torch.nn.functional import normalize, pad
 
         queries = pad(normalize(batch.features, dim=1), (0, 1))
         squared, _ = self._index.search(queries)
-        products = (1 + queries.double().square().sum(dim=1) - squared.double().mean(dim=1)) / 2
+        products = (
+            1 + queries.square().sum(dim=1, dtype=float64) - squared.double().mean(dim=1)
+        ) / 2
         return self._largest * products * energy(batch.logits)

@@ -11,12 +11,13 @@ from pydantic import Field
 
 import oodbench as ob
 from oodbench_baselines.energy import energy
+from oodbench_baselines.light import LightScorer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class ReAct(ob.Scorer):
+class ReAct(LightScorer):
     """The energy of capped features."""
 
     name = "react"

@@ -12,12 +12,13 @@ from pydantic import Field
 import oodbench as ob
 from oodbench_baselines.energy import energy
 from oodbench_baselines.heads import strongest
+from oodbench_baselines.light import LightScorer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Scale(ob.Scorer):
+class Scale(LightScorer):
     """The energy of features scaled by how spread out they are."""
 
     name = "scale"

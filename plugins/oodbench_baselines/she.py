@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 import oodbench as ob
 from oodbench_baselines.heads import correct_by_class
+from oodbench_baselines.light import LightScorer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class She(ob.Scorer):
+class She(LightScorer):
     """The inner product with the predicted class's mean, negated."""
 
     name = "she"

@@ -10,13 +10,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import oodbench as ob
+from oodbench_baselines.light import LightScorer, in_float64
 from oodbench_baselines.msp import log_odds_against_top
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class TemperatureScaling(ob.Scorer):
+class TemperatureScaling(LightScorer):
     """MSP at a temperature fitted on the validation samples."""
 
     name = "temperature-scaling"
@@ -25,12 +26,17 @@ class TemperatureScaling(ob.Scorer):
 
     def fit(self, train: ob.TrainingSet) -> None:
         from scipy.optimize import minimize_scalar
-        from torch.nn.functional import cross_entropy
 
-        logits, labels = train.validation.logits.double(), train.validation.labels
-        best = minimize_scalar(
-            lambda power: cross_entropy(logits / 10**power, labels).item(), bounds=(-2, 2)
-        )
+        logits, labels = train.validation.logits, train.validation.labels
+        margins = in_float64(logits).sub_(logits.gather(1, labels[:, None]))
+        top = margins.amax(dim=1, keepdim=True)
+        margins -= top
+
+        def cross_entropy(power: float) -> float:
+            scaled = margins.div(10**power).exp_().sum(dim=1).log_().mean()
+            return float(scaled + top.mean() / 10**power)
+
+        best = minimize_scalar(cross_entropy, bounds=(-2, 2))
         self._temperature = 10 ** float(best.x)
         train.record("temperature", self._temperature)
 

@@ -13,12 +13,13 @@ from pydantic import Field
 import oodbench as ob
 from oodbench_baselines.energy import energy
 from oodbench_baselines.heads import linear_head
+from oodbench_baselines.light import LightScorer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Vim(ob.Scorer):
+class Vim(LightScorer):
     """The residual from the principal subspace, against the energy."""
 
     name = "vim"
@@ -29,24 +30,33 @@ class Vim(ob.Scorer):
     def fit(self, train: ob.TrainingSet) -> None:
         import torch
 
+        from oodbench_baselines.gaussians import ROWS_PER_PASS, scatter
+
         weight, bias = linear_head(train.model)
-        self._origin = -weight.pinverse() @ bias
-        pieces = (batch.features - self._origin for batch in train.batches(4096))
-        spreads, directions = torch.linalg.eigh(sum(piece.T @ piece for piece in pieces))
+        origin = -weight.pinverse() @ bias
+        pieces = (p.to(origin, copy=True).sub_(origin) for p in train.features.split(ROWS_PER_PASS))
+        spreads, directions = torch.linalg.eigh(scatter(pieces))
         # Features of 32 bits leave rounding noise in every direction.
         rank = int((spreads > 1e-12 * spreads[-1]).sum())
         dim = self.dim or max(rank // 2, 1)
         if dim >= rank:
             raise ob.InputError(f"dim is {dim}, but the features span only {rank} directions")
-        self._outside = directions[:, :-dim]
-        residuals = torch.cat([self._residual(batch) for batch in train.batches(4096)])
+        # About their mean, 32 bits lose no more of the residual than the features' own rounding.
+        self._mean = train.features.mean(dim=0)
+        outside = directions[:, :-dim].T
+        self._outside = outside.to(self._mean).contiguous()
+        self._offset = (outside @ (self._mean - origin)).to(self._mean)
+        rows = self.numbers_per_batch // len(origin) + 1
+        residuals = torch.cat([self._residual(piece) for piece in train.features.split(rows)])
         self._weight = train.logits.amax(dim=1).mean() / residuals.mean()
         if self._weight <= 0:
             raise ob.InputError("the largest logit is negative on average, which would invert ViM")
 
     def score(self, batch: ob.Batch) -> Tensor:
-        return self._weight * self._residual(batch) + energy(batch.logits)
+        return self._weight * self._residual(batch.features) + energy(batch.logits)
 
-    def _residual(self, batch: ob.Batch) -> Tensor:
-        lengths: Tensor = ((batch.features - self._origin) @ self._outside).norm(dim=1)
-        return lengths
+    def _residual(self, features: Tensor) -> Tensor:
+        from oodbench.toolkit.products import linear
+
+        lengths: Tensor = linear(features - self._mean, self._outside, self._offset).norm(dim=1)
+        return lengths.double()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 import oodbench as ob
+from oodbench.toolkit.arrays import joined, spans
 from oodbench.toolkit.csv_dialect import plain
 from oodbench_datasets.own import Indices, OwnData, parts_of
 
@@ -34,8 +35,8 @@ class Arrays(OwnData):
         if rows.ndim != 3:
             problem = f"with a `window`, x should be (runs, steps, channels), not {rows.shape}"
             raise ob.InputError(f"{self.path}: {problem}")
-        lengths = [rows.shape[1]] * len(rows)
-        return ob.Units(rows=np.concatenate(rows), ids=ids, groups=groups, lengths=lengths)
+        lengths, rows = [rows.shape[1]] * len(rows), rows.reshape(-1, rows.shape[2])
+        return ob.Units(rows=rows, ids=ids, groups=groups, lengths=lengths)
 
 
 class Precomputed(OwnData):
@@ -61,7 +62,8 @@ class Precomputed(OwnData):
             } != {2}:
                 shapes = " and ".join(f"{name} is {a.shape}" for name, a in outputs.items())
                 raise ob.InputError(f"{self.path}: {shapes}; each should be (samples, columns)")
-            rows = np.concatenate(list(outputs.values()), axis=1)
+            sides = list(outputs.values())
+            rows = joined(np.hstack([side[span] for side in sides]) for span in spans(sides[0]))
             ids, groups = stored.units(len(rows))
         channels = [f"{name} {n}" for name, array in outputs.items() for n in range(array.shape[1])]
         return ob.Units(rows=rows, ids=ids, groups=groups, channels=channels)
@@ -107,9 +109,12 @@ class _Stored:
         if array.dtype.kind not in "biuf" or not (array.ndim and array.size):
             problem = f"should hold numbers, but is {array.dtype} of shape {array.shape}"
             raise ob.InputError(f"{self.file}: `{name}` {problem}")
-        if not (finite := np.isfinite(array)).all():
-            place = list(map(int, np.unravel_index(finite.argmin(), array.shape)))
-            raise ob.InputError(f"{self.file}: {name}{place} is missing or infinite")
+        for span in spans(array):
+            if not (finite := np.isfinite(array[span])).all():
+                row, *rest = map(int, np.unravel_index(finite.argmin(), finite.shape))
+                raise ob.InputError(
+                    f"{self.file}: {name}{[span.start + row, *rest]} is missing or infinite"
+                )
         return array.astype(np.uint8) if array.dtype == bool else array
 
     def texts(self, count: int, *names: str) -> NDArray[np.str_]:

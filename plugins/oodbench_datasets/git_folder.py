@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 import oodbench as ob
+from oodbench.toolkit.files import has_content
 
 SETTINGS = {
     "core.autocrlf": "false",
@@ -35,12 +36,12 @@ class GitFolder:
 
     def fetch_if_absent(self, target: Path) -> None:
         """`target` appears whole and verified, or not at all."""
-        if _has_content(target):
+        if has_content(target):
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{target.name}.download")
         with FileLock(f"{draft}.lock"):
-            if _has_content(target):
+            if has_content(target):
                 return
             print(f"Fetching {self.folder} ({self.size}) from {self.repository}", file=sys.stderr)
             shutil.rmtree(draft, ignore_errors=True)
@@ -71,10 +72,6 @@ class GitFolder:
         _git(draft, "checkout", "--progress", self.commit)
         if _git(draft, "status", "--porcelain"):
             raise ob.InputError("the files written differ from the commit")
-
-
-def _has_content(folder: Path) -> bool:
-    return folder.is_dir() and any(folder.iterdir())
 
 
 def _git(folder: Path, *arguments: str) -> str:

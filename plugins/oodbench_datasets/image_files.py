@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
 import oodbench as ob
+from oodbench.toolkit.arrays import joined
 from oodbench.toolkit.files import visible_files
+from oodbench_datasets.many_files import read_ahead
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+T = TypeVar("T")
+LOT = 32  # images that a thread reads at a time
 Pixels = NDArray[np.uint8]
 ENDINGS = {"avif", "bmp", "gif", "jfif", "jpeg", "jpg", "pgm", "png", "ppm", "tif", "tiff", "webp"}
 
@@ -25,6 +29,8 @@ def to_pixels(image: Image, size: int) -> Pixels:
     """(3, size, size): upright, cropped to the central square, and white where transparent."""
     from PIL import Image, ImageOps
 
+    if not image.info and (image.format, image.mode, image.size) == (None, "RGB", (size, size)):
+        return np.asarray(image).transpose(2, 0, 1)  # it came from an array, and is as it should be
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):  # Pillow's own conversion would clip it
         image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
@@ -36,8 +42,10 @@ def to_pixels(image: Image, size: int) -> Pixels:
     return np.asarray(square).transpose(2, 0, 1)
 
 
-def stack(images: Iterable[Pixels], count: int, size: int) -> Pixels:
-    return np.fromiter(images, np.dtype((np.uint8, (3, size, size))), count)
+def stack(read: Callable[[T], Pixels], names: Sequence[T]) -> Pixels:
+    """The image of each name. Many of them go to disk as they are read."""
+    lots = (names[start : start + LOT] for start in range(0, len(names), LOT))
+    return joined(read_ahead(lambda lot: np.stack([read(name) for name in lot]), lots))
 
 
 def image_files(folder: Path) -> tuple[list[Path], list[str]]:

@@ -17,17 +17,17 @@ class PublishedImages(Images):
     def own_images(self) -> ob.Units:
         parts = {part: PUBLISHED[self.name].open(part) for part in ("train", "test")}
         ids = [f"{part}/{i}" for part, images in parts.items() for i in range(len(images))]
-        groups = []
+        groups = {}
 
         def read(name: str) -> image_files.Pixels:
             part, _, position = name.partition("/")
             image, label = parts[part][int(position)]
             names = getattr(parts[part], "classes", range(10))  # SVHN's digits have no names
-            groups.append(str(names[label]).partition(" - ")[0])  # MNIST's are "0 - zero"
+            groups[name] = str(names[label]).partition(" - ")[0]  # MNIST's are "0 - zero"
             return image_files.to_pixels(image, self.size)
 
-        rows = image_files.stack(map(read, ids), len(ids), self.size)
-        return ob.Units(rows=rows, ids=ids, groups=groups)
+        rows = image_files.stack(read, ids)
+        return ob.Units(rows=rows, ids=ids, groups=[groups[name] for name in ids])
 
 
 class Cifar10(PublishedImages):
@@ -99,9 +99,8 @@ class ImageFolder(Images):
             if spellings.setdefault(name.lower(), name) != name:
                 first = spellings[name.lower()]
                 raise ob.InputError(f"{self.path}: are {first} and {name} one class? Rename one")
-        images = (image_files.read_file(file, self.size) for file in files)
         return ob.Units(
-            rows=image_files.stack(images, len(files), self.size),
+            rows=image_files.stack(lambda file: image_files.read_file(file, self.size), files),
             ids=["/".join(place) for place in places],
             groups=[place[1] for place in places],
             notes=notes,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 import oodbench as ob
-from oodbench.toolkit import duplicates
+from oodbench.toolkit import arrays, duplicates
 from oodbench.toolkit.splits import shuffle, standard_split
 from oodbench_datasets.outlier_sets import NAME_OR_MAPPING, OutlierSet
 
@@ -49,9 +49,9 @@ class Images(ob.Dataset):
             ids += new_ids
             groups += [outliers.name] * len(images)
             notes += new_notes
-        return _without_copies(
-            ob.Units(rows=np.concatenate(rows), ids=ids, groups=groups, notes=notes)
-        )
+        pieces = (piece for each in rows for piece in arrays.pieces(each))
+        images = arrays.joined(pieces) if self.outliers else own.rows
+        return _without_copies(ob.Units(rows=images, ids=ids, groups=groups, notes=notes))
 
     def split(self, units: ob.Units, seed: int) -> ob.Split:
         groups = np.array(units.groups)
@@ -124,4 +124,5 @@ def _without_copies(units: ob.Units) -> ob.Units:
         raise ob.InputError(f"every image of {units.groups[shown]!r} is a copy: {example}")
     note = f"Images left out as exact copies: {len(copies):,}. For example, {example}."
     ids = [units.ids[unit] for unit in kept]
-    return replace(units, rows=units.rows[kept], ids=ids, groups=groups, notes=[*units.notes, note])
+    rows = arrays.joined(arrays.pieces(units.rows, np.array(kept)))
+    return replace(units, rows=rows, ids=ids, groups=groups, notes=[*units.notes, note])

@@ -1,6 +1,5 @@
 """NPPAD: simulated accidents of a pressurised water reactor, under the SCOPE paper's protocol."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import oodbench as ob
 from oodbench.toolkit.splits import standard_split
 from oodbench_datasets import sensor_faults
 from oodbench_datasets.git_folder import GitFolder
+from oodbench_datasets.many_files import join_runs, read_ahead
 
 PUBLISHED = GitFolder(
     repository="https://github.com/thu-inet/NuclearPowerPlantAccidentData",
@@ -79,18 +79,17 @@ class Nppad(ob.Dataset):
         if not files:
             raise ob.InputError(f"{self.folder} holds no TYPE/SEVERITY.csv files")
         ids = sorted(files)
-        with ThreadPoolExecutor(max_workers=4) as pool:
-            names, runs = zip(*pool.map(_read_run, [files[i] for i in ids]), strict=True)
+        names, lengths, rows = join_runs(read_ahead(_read_run, [files[i] for i in ids]))
         channels = max(set(names), key=names.count)
         for run_id, own in zip(ids, names, strict=True):
             if odd := set(own) ^ set(channels):
                 how = "has" if min(odd) in own else "lacks"
                 raise ob.InputError(f"{files[run_id]} {how} column {min(odd)}, unlike the others")
         units = ob.Units(
-            rows=np.concatenate(runs),
+            rows=rows,
             ids=ids,
             groups=[FAMILIES.get(files[i].parent.name, files[i].parent.name) for i in ids],
-            lengths=[len(run) for run in runs],
+            lengths=lengths,
             channels=channels,
             step_seconds=STEP_SECONDS,
         )

@@ -55,7 +55,7 @@ class OutlierSet(BaseModel):
         note = f"{self.name}: {share} {len(names):,} images {origin}"
         if self.pool:
             note += f"; {self.pool:.0%} of them are in the training pool, and not tested"
-        images = image_files.stack(map(read, chosen), limit, size)
+        images = image_files.stack(read, chosen)
         return images, [f"{self.name}/{names[i]}" for i in chosen], [f"{note}.", *notes]
 
     def _open(self, size: int) -> tuple[Sequence[str], Callable[[int], Pixels], str, list[str]]:

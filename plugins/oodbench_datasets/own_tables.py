@@ -6,7 +6,6 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence, Set
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 from unicodedata import normalize
@@ -16,8 +15,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 import oodbench as ob
+from oodbench.toolkit import arrays
 from oodbench.toolkit.csv_dialect import plain
 from oodbench.toolkit.files import visible_files
+from oodbench_datasets.many_files import join_runs, read_ahead
 from oodbench_datasets.own import PARTS, Indices, OwnData, parts_of
 
 if TYPE_CHECKING:
@@ -69,7 +70,9 @@ class OwnTables(OwnData):
         kept = [position for position, name in enumerate(names) if name not in found]
         if not kept:
             raise ob.InputError(f"{self.path}: has no column of measurements")
-        return [names[position] for position in kept], rows[:, kept] if found else rows
+        if found:
+            rows = arrays.joined(piece[:, kept] for piece in arrays.pieces(rows))
+        return [names[position] for position in kept], rows
 
     def _account(self, columns: Set[str], channels: Sequence[str]) -> str:
         """A note on what was read, since a column that leaks the class looks like any other."""
@@ -93,8 +96,9 @@ class CsvRuns(OwnTables):
     def load(self) -> ob.Units:
         files, groups, notes = self._files()
         ids = sorted(files)
-        with ThreadPoolExecutor(max_workers=4) as pool:
-            columns, headers, runs = zip(*pool.map(self._run, [files[i] for i in ids]), strict=True)
+        columns: set[str] = set()
+        runs = read_ahead(lambda run: self._run(files[run], columns), ids)
+        headers, lengths, rows = join_runs(runs)
         usual = Counter(headers).most_common(1)[0][0]
         for run, own in zip(ids, headers, strict=True):
             if odd := {*own} ^ {*usual}:
@@ -104,8 +108,7 @@ class CsvRuns(OwnTables):
                     f"column {name!r:.40}, unlike {files[ids[headers.index(usual)]]}; to go on "
                     "without that column, list it under `ignore`"
                 )
-        lengths = [len(run) for run in runs]
-        channels, rows = self._without_counters(list(usual), np.concatenate(runs), lengths)
+        channels, rows = self._without_counters(list(usual), rows, lengths)
         return ob.Units(
             rows=rows,
             ids=ids,
@@ -113,15 +116,17 @@ class CsvRuns(OwnTables):
             lengths=lengths,
             channels=channels,
             step_seconds=self.step_seconds,
-            notes=[self._account(set().union(*columns), channels), *notes],
+            notes=[self._account(columns, channels), *notes],
         )
 
-    def _run(self, file: Path) -> tuple[list[str], tuple[str, ...], Rows]:
+    def _run(self, file: Path, columns: set[str]) -> tuple[tuple[str, ...], Rows]:
+        """Its channels and its rows. All its columns are added to `columns`."""
         table = self._read(file)
+        columns.update(table.names)
         # The folder gives the class, and a column that repeats it would give it away.
         taken = {"label", "class", "run", "run_id"}
         names, rows, (order,) = self._measurements(table, taken, [np.arange(len(table))])
-        return table.names, tuple(names), rows[order]
+        return tuple(names), rows[order]
 
     def _files(self) -> tuple[dict[str, Path], dict[str, str], list[str]]:
         """Each run's file and class by its id, and a note about any other files."""

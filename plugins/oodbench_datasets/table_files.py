@@ -182,8 +182,9 @@ def _read_csv(file: Path, format: Format) -> Table:
             f"{file}, line {number}: holds numbers, where a header should name them"
         )
     places = [str(position) for position in range(len(names))]
-    cells = pa.table({place: pa.array([], pa.string()) for place in places})
-    if len(top) > 1:
+    if len(top) == 1:
+        cells = pa.table(dict.fromkeys(places, pa.array([], pa.string())))
+    else:
         try:
             cells = arrow_csv.read_csv(
                 file,

@@ -54,6 +54,8 @@ class Autoencoder(Settings, ob.Scorer):
     name = "autoencoder"
     paper = "As in Aseeri 2026, Electronics 15, 2408"
     needs = {"inputs"}
+    needs_float64 = False
+    thread_policy = "all"  # as its part, which trains within it
     samples_per_batch = 512
     check_with = {"steps": 60, "width": 16, "dim": 4}
 

@@ -13,6 +13,7 @@ class SupconTcn(ob.Encoder):
     name = "supcon-tcn"
     paper = "Aseeri 2026, Electronics 15, 2408"
     check_with = {"steps": 30, "width": 16}
+    thread_policy = "one"  # its steps are too small to gain much from more
     dim: int = Field(default=32, ge=2)
     temperature: float = Field(default=0.05, gt=0)
     width: int = Field(default=64, ge=1)

@@ -27,6 +27,7 @@ class Knn(ob.Scorer):
     needs = {"features"}
     samples_per_batch = 2**19  # the search is quicker for many queries, and bounds its own memory
     sweep = "k"
+    needs_float64 = False
     k: int = Field(default=5, ge=1)
 
     def fit(self, train: ob.TrainingSet) -> None:
@@ -34,7 +35,8 @@ class Knn(ob.Scorer):
 
         if self.k > len(train):
             raise ob.InputError(f"k is {self.k}, but there are only {len(train)} training samples")
-        self._index = NeighbourIndex(_directions(train.features), self.k)
+        bank = next(train.batches(len(train))).features  # its own, so that one copy is enough
+        self._index = NeighbourIndex(bank.div_(_lengths(bank)), self.k)
 
     def score(self, batch: ob.Batch) -> Tensor:
         return self._squared_distances(batch)[:, -1] / 4
@@ -43,11 +45,11 @@ class Knn(ob.Scorer):
         return self._squared_distances(batch)[:, [k - 1 for k in values]] / 4
 
     def _squared_distances(self, batch: ob.Batch) -> Tensor:
-        return self._index.search(_directions(batch.features))[0]
+        return self._index.search(batch.features / _lengths(batch.features))[0]
 
 
-def _directions(features: Tensor) -> Tensor:
+def _lengths(features: Tensor) -> Tensor:
     import torch
 
     lengths: Tensor = torch.linalg.vector_norm(features, dim=1, keepdim=True)
-    return features / lengths.clamp_min_(1e-12)
+    return lengths.clamp_min_(1e-12)

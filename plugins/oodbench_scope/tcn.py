@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear, normalize
 
 import oodbench as ob
+from oodbench.toolkit import products
 from oodbench_scope.tcn_stream import Stream
 
 
@@ -24,20 +25,27 @@ def dilations_for(window: int) -> list[int]:
     return dilations
 
 
+class Dense(nn.Linear):
+    def forward(self, rows: Tensor) -> Tensor:
+        # A training step is too small to gain from the other route.
+        training = self.weight.requires_grad and torch.is_grad_enabled()
+        return (linear if training else products.linear)(rows, self.weight, self.bias)
+
+
 class Block(nn.Module):
     """Normalisation, a dilated convolution, a ReLU and a pointwise one, added to the input."""
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.taps = nn.Linear(2 * width, width)
+        self.taps = Dense(2 * width, width)
         self.dropout = nn.Dropout(dropout) if dropout else nn.Identity()
-        self.mix = nn.Linear(width, width)
+        self.mix = Dense(width, width)
 
     def forward(self, pairs: Tensor) -> Tensor:
         """(positions, 2 * width), the earlier tap then the present one, to (positions, width)."""
         # Each step is normalised over its own channels, so nothing crosses time or the batch.
         normalised = layer_norm(pairs.unflatten(1, (2, -1)), [self.mix.in_features]).flatten(1)
-        change: Tensor = self.mix(self.dropout(self.taps(normalised).relu()))
+        change: Tensor = self.mix(self.dropout(self.taps(normalised).relu_()))
         return pairs.chunk(2, dim=1)[1] + change
 
 
@@ -51,7 +59,7 @@ class Tcn(ob.Model):
     ) -> None:
         super().__init__()
         self.dilations = dilations_for(window)
-        self.stem = nn.Linear(channels, width)
+        self.stem = Dense(channels, width)
         self.blocks = nn.ModuleList(Block(width, dropout) for _ in self.dilations)
         self.embed = nn.Linear(width, dim)
         self.head = nn.Linear(dim, classes)

@@ -28,6 +28,7 @@ class Trygen(GeneratorSettings, QualitySettings, ob.OutlierScorer):
     paper = "Diviš, Spatz and Hrúz 2024, TRust Your GENerator"
     needs = {"inputs", "logits", "model"}
     needs_packages = dict.fromkeys(["timm", "torchmetrics", "torchvision"], "oodbench[vision]")
+    needs_float64 = False
     samples_per_batch = 256
     check_with = {"generator_width": 4, "generator_steps": 4, "latent_dim": 8}
     check_with |= {"monitor_width": 4, "monitor_steps": 60, "monitor_batch_size": 16}

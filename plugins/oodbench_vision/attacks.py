@@ -70,20 +70,6 @@ class Pgd(Bounded):
         return torchattacks.PGD(model, self.epsilon / 255, self.step_size / 255, self.steps)
 
 
-class DeepFool(Attack):
-    """DeepFool: the shortest way across the nearest decision boundary."""
-
-    name = "deepfool"
-    paper = "Moosavi-Dezfooli, Fawzi and Frossard 2016, arXiv:1511.04599"
-    steps: PositiveInt = 50
-    overshoot: float = Field(default=0.02, ge=0)
-
-    def attack(self, model: ob.Model, classes: int, seed: int) -> Any:
-        import torchattacks
-
-        return torchattacks.DeepFool(model, self.steps, self.overshoot)
-
-
 class AutoAttack(Bounded):
     """APGD, targeted APGD, FAB and Square in turn, each on the images that still resist."""
 
