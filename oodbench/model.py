@@ -22,6 +22,8 @@ class Model(nn.Module):
 
     head: nn.Module
     main_layers: Sequence[str] = ()  # the submodules that end its main blocks, shallowest first
+    # True if `run_features` may be given runs end to end. Windows that span two are dropped.
+    joins_runs = False
 
     def features(self, inputs: Tensor) -> Tensor:
         """(samples, ...) to (samples, dimensions)."""

@@ -32,10 +32,9 @@ class Samples:
         self.unit_labels: Indices = split.labels(units)[members]
         self._rows = np.asarray(units.rows)
         self._centre, self._scale = np.asarray(split.centre), np.asarray(split.scale)
-        self._unit_starts = units.bounds[members]
         samples_before = np.cumsum(self.counts) - self.counts
         self._elapsed = np.arange(self.counts.sum()) - np.repeat(samples_before, self.counts)
-        self._first_rows = np.repeat(self._unit_starts, self.counts) + self._elapsed
+        self._first_rows = np.repeat(units.bounds[members], self.counts) + self._elapsed
 
     def __len__(self) -> int:
         return len(self._first_rows)
@@ -50,13 +49,9 @@ class Samples:
         first_rows = self._first_rows[index if isinstance(index, slice) else np.asarray(index)]
         if not self.window:
             return self._scaled(first_rows)
-        # Neighbouring windows share most of their rows, so scale each row only once.
-        starts, which = np.unique(first_rows, return_inverse=True)
-        own = np.minimum(np.diff(starts, append=len(self._rows)), self.window)  # ahead of the next
-        places = np.cumsum(own) - own
-        rows = self._scaled(np.repeat(starts - places, own) + np.arange(own.sum()))
-        positions = torch.from_numpy((places[which, None] + np.arange(self.window)).ravel())
-        return rows.index_select(0, positions.to(self.device)).view(-1, *self.shape)
+        rows, places = self._rows_under(first_rows)
+        positions = places[:, None] + torch.arange(self.window, device=self.device)
+        return rows.index_select(0, positions.ravel()).view(-1, *self.shape)
 
     def elapsed(self, index: Indices) -> Tensor:
         """How many samples of its unit came before each of these."""
@@ -74,9 +69,12 @@ class Samples:
             pieces = np.split(index, range(ROWS_PER_PASS, len(index), ROWS_PER_PASS))
             return torch.cat([model.features(self.inputs(piece)) for piece in pieces])
         first_rows = self._first_rows[index]
+        if model.joins_runs:
+            rows, places = self._rows_under(first_rows)
+            return model.run_features(rows, self.window).index_select(0, places)
         stretches = np.split(first_rows, np.flatnonzero(np.diff(first_rows) != 1) + 1)
-        rows = (self._scaled(slice(each[0], each[-1] + self.window)) for each in stretches)
-        return torch.cat([model.run_features(each, self.window) for each in rows])
+        runs = (self._scaled(slice(each[0], each[-1] + self.window)) for each in stretches)
+        return torch.cat([model.run_features(run, self.window) for run in runs])
 
     def pieces(self) -> Iterator[Tensor]:
         """The inputs of every sample, in order."""
@@ -86,13 +84,18 @@ class Samples:
     @torch.no_grad()
     def features(self, model: Model) -> Iterator[Tensor]:
         """The features of every sample, in order, a piece at a time."""
-        if not self.window:
-            yield from map(model.features, self.pieces())
-            return
-        for start, count in zip(self._unit_starts, self.counts, strict=True):
-            for first in range(start, start + count, WINDOWS_PER_PASS):
-                stop = min(first + WINDOWS_PER_PASS, start + count) + self.window - 1
-                yield model.run_features(self._scaled(slice(first, stop)), self.window)
+        size = WINDOWS_PER_PASS if self.window else ROWS_PER_PASS
+        for start in range(0, len(self), size):
+            yield self.encode(model, np.arange(start, min(start + size, len(self))))
+
+    def _rows_under(self, first_rows: Indices) -> tuple[Tensor, Tensor]:
+        """The rows that these windows cover, each scaled once, and where each window starts."""
+        starts, which = np.unique(first_rows, return_inverse=True)
+        gaps = np.diff(starts, append=len(self._rows))
+        own = np.minimum(gaps, self.window or 1)  # each takes its rows up to the next one's start
+        places = np.cumsum(own) - own
+        rows = self._scaled(np.repeat(starts - places, own) + np.arange(own.sum()))
+        return rows, torch.from_numpy(places[which]).to(self.device)
 
     def _scaled(self, rows: slice | Indices) -> Tensor:
         scaled = self._rows[rows]

@@ -97,7 +97,7 @@ def test_windows_are_causal_scaled_and_never_straddle_runs(runs):
 def test_long_runs_are_encoded_in_pieces(runs, model, monkeypatch):
     monkeypatch.setattr(samples, "WINDOWS_PER_PASS", 4)
     pieces = list(runs.features(model))
-    assert list(map(len, pieces)) == [2, 4, 2]
+    assert list(map(len, pieces)) == [4, 4]
     torch.testing.assert_close(torch.cat(pieces), model.features(runs.inputs(slice(None))))
 
 

@@ -53,6 +53,7 @@ class Tcn(ob.Model):
     head: nn.Linear
     prototypes: Tensor
     leaves: Tensor
+    joins_runs = True
 
     def __init__(
         self, window: int, channels: int, width: int, dim: int, classes: int, dropout: float = 0.0

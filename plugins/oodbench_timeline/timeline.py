@@ -37,6 +37,7 @@ class Timeline(ob.Scorer):
     name = "timeline"
     needs = {"inputs", "history"}
     samples_per_batch = 512
+    thread_policy = "all"  # its covariances are long sums in float32
     # A channel's resolution is its noise plus this share of its standard deviation.
     floor: float = Field(default=1e-3, gt=0)
     # How many times each class is cut in two, where it has enough runs.
