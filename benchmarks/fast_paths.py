@@ -4,10 +4,10 @@ pip install ".[benchmarks]" && python benchmarks/fast_paths.py
 """
 
 import statistics
-import time
 
 import faiss
 import torch
+from measuring import timed
 from tabulate import tabulate
 
 import oodbench as ob
@@ -24,12 +24,6 @@ NOISE = [
     (50_000, 30_000, 512, 50),
     (10_000, 10_000, 64, 10),
 ]
-
-
-def timed(work):
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
 
 
 def side_by_side(ours, theirs):

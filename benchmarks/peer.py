@@ -8,13 +8,14 @@ python benchmarks/peer.py SUITE WEIGHTS FOLDER SCORER...
 """
 
 import sys
-import time
 import warnings
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from measuring import timed
 from pytorch_ood import detector as ood
 from pytorch_ood.api import FeatureMapsDetector, FeaturesDetector, LogitsDetector
 from pytorch_ood.benchmark import Benchmark
@@ -29,7 +30,7 @@ from oodbench.suite import load_suites
 
 LOADER = {"batch_size": 256, "collate_fn": lambda batch: batch}
 NEIGHBOURS = {"nppad": 5, "cifar10": 50}
-VIM_DIM = {"nppad": 16, "cifar10": 256}
+VIM_DIM = {"nppad": 16, "cifar10": 128}
 QUERIES_AT_ONCE = 256  # given all, NNGuide would make a matrix of 79 GB on NPPAD
 
 
@@ -76,8 +77,22 @@ def fit(detector, train, validation):
         detector.fit_features(features, labels)
 
 
+def predict(detector, features, logits):
+    if isinstance(detector, LogitsDetector):
+        return detector.predict_logits(logits)
+    if isinstance(detector, FeatureMapsDetector):
+        return detector.predict_feature_maps(features[..., None, None])
+    return detector.predict_features(features)
+
+
+def largest_by_unit(scores, counts):
+    return np.maximum.reduceat(scores.detach().numpy(), np.cumsum(counts) - counts)
+
+
 class Roles:
     """The samples of some roles, as a data set that gives whole batches."""
+
+    last_seconds = 0.0  # to make the latest batch
 
     def __init__(self, units, split, *roles):
         members = np.concatenate([split.role(role) for role in roles])
@@ -87,7 +102,8 @@ class Roles:
         return len(self.samples)
 
     def __getitems__(self, positions):
-        return self.samples.inputs(positions), self.samples.labels[positions]
+        self.last_seconds, inputs = timed(lambda: self.samples.inputs(positions))
+        return inputs, self.samples.labels[positions]
 
 
 class OneTestSet(Benchmark):
@@ -103,19 +119,20 @@ class OneTestSet(Benchmark):
         return [self.tested]
 
 
-def record(name, detector, scores, seconds):
+def record(name, detector, tested, scores, seconds):
     """`evaluate` gives metrics by window, so the scores are kept for those by run."""
     method = "predict"
     if isinstance(detector, LogitsDetector | FeaturesDetector):
         method = "predict_logits" if isinstance(detector, LogitsDetector) else "predict_features"
-    predict = getattr(detector, method)
+    own = getattr(detector, method)
 
     def recording(inputs):
-        start = time.perf_counter()
         pieces = inputs.split(QUERIES_AT_ONCE) if name == "nnguide" else [inputs]
-        scores[name].append(torch.cat([predict(piece).detach() for piece in pieces]))
-        seconds[name] += time.perf_counter() - start
-        return scores[name][-1]
+        spent, found = timed(lambda: torch.cat([own(piece).detach() for piece in pieces]))
+        # oodbench's time for a scorer also covers making the inputs that it reads.
+        seconds[name] += spent + (tested.last_seconds if method == "predict" else 0)
+        scores[name].append(found)
+        return found
 
     setattr(detector, method, recording)
 
@@ -140,10 +157,8 @@ def main(suite_name, weights, folder, *names):
     chosen = {name: each for name, each in detectors(model, suite_name).items() if name in names}
     scores, seconds = defaultdict(list), {}
     for name, detector in chosen.items():
-        start = time.perf_counter()
-        fit(detector, *fitted_on)
-        seconds[name] = time.perf_counter() - start
-        record(name, detector, scores, seconds)
+        seconds[name], _ = timed(partial(fit, detector, *fitted_on))
+        record(name, detector, tested, scores, seconds)
     warnings.filterwarnings("ignore", "Benchmark cache reuse")
     OneTestSet(train, tested).evaluate(
         list(chosen.values()), LOADER, cache=True, cache_dir=str(folder), cache_key=suite_name
@@ -151,7 +166,7 @@ def main(suite_name, weights, folder, *names):
 
     counts, test = tested.samples.counts, slice(len(split.calibration), None)
     for name, pieces in scores.items():
-        by_unit = np.maximum.reduceat(torch.cat(pieces).numpy(), np.cumsum(counts) - counts)
+        by_unit = largest_by_unit(torch.cat(pieces), counts)
         metrics = OODMetrics()
         metrics.update(torch.tensor(by_unit[test]), torch.tensor(tested.samples.unit_labels[test]))
         auroc = metrics.compute()["AUROC"]

@@ -1,55 +1,48 @@
-"""Time whole `oodbench run` commands: cold, repeated, and with one more scorer. Unix only.
+"""Time whole commands on a suite, from an empty cache on, and the same run from Python.
 
-python benchmarks/suite_times.py [SUITE]
+python benchmarks/suite_times.py [SUITE] [OPTIONS OF RUN]
 """
 
 import os
-import subprocess
+import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+from measuring import oodbench, python, timed
 from tabulate import tabulate
 
-PLUGIN = """
 import oodbench as ob
 
-class Margin(ob.Scorer):
-    name = "margin"
-    needs = {"logits"}
-
-    def score(self, batch):
-        top = batch.logits.topk(2).values
-        return top[:, 1] - top[:, 0]
-
-@ob.hookimpl
-def oodbench_scorers():
-    return [Margin]
-"""
-BYTES_PER_UNIT = 1 if sys.platform == "darwin" else 1024
+COMMITTED = Path(__file__).parents[1] / "leaderboard"
 
 
-def measure(*arguments):
-    """Seconds on the clock, and peak memory in GB."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "oodbench", *arguments], stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("the run failed")
-    return time.perf_counter() - start, usage.ru_maxrss * BYTES_PER_UNIT / 1e9
+def commands(suite, options):
+    run, plugin = ["run", suite, *options], ["--plugin", "margin.py", "--add", "margin"]
+    yield "`--help`", oodbench("--help")
+    yield "`run`, cold", oodbench(*run)
+    yield "`run`, repeated", oodbench(*run)
+    yield "`ob.run`, repeated", python("-c", f"import oodbench; oodbench.run({suite!r})")
+    ob.run(suite, progress=False)
+    yield "The same, in a live process", (timed(lambda: ob.run(suite, progress=False))[0], None)
+    yield "`new scorer`", oodbench("new", "scorer", "margin")
+    yield "`check`", oodbench("check", "margin.py")
+    yield "`run`, with that scorer", oodbench(*run, *plugin)
+    yield "`compare`", oodbench("compare", suite, "margin", "msp")
+    yield "`data audit`", oodbench("data", "audit", suite)
+    yield "`plugins`", oodbench("plugins")
+    yield "`cache`", oodbench("cache")
+    shutil.copytree(COMMITTED, "committed")
+    yield "`leaderboard` on the committed results, cold", oodbench("leaderboard", "committed")
+    yield "The same, repeated", oodbench("leaderboard", "committed")
+    yield "The same, with `--verify`", oodbench("leaderboard", "committed", "--verify")
 
 
 if __name__ == "__main__":
+    suite, *options = sys.argv[1:] or ["nppad"]
+    suite = str(Path(suite).resolve()) if Path(suite).is_file() else suite
     with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
         os.environ["OODBENCH_CACHE"] = f"{folder}/cache"
-        plugin = Path(folder, "margin.py")
-        plugin.write_text(PLUGIN)
-        run = ["run", *(sys.argv[1:] or ["nppad"]), "--out", f"{folder}/out"]
-        figures = {
-            "Cold": measure(*run),
-            "Repeat": measure(*run),
-            "With a new logit scorer": measure(*run, "--plugin", plugin, "--add", "margin"),
-        }
-    rows = [[name, s, 100 * s / figures["Cold"][0], gb] for name, (s, gb) in figures.items()]
-    print(tabulate(rows, ["Run", "Seconds", "% of cold", "Peak GB"], "github", floatfmt=".2f"))
+        rows = [[name, *figures] for name, figures in commands(suite, options)]
+    print(tabulate(rows, ["Command", "Seconds", "Peak GB"], "github", floatfmt=".2f"))

@@ -10,10 +10,13 @@ import argparse
 import json
 import os
 import shutil
-import statistics
 import sys
 import tempfile
+from contextlib import ExitStack
+from copy import deepcopy
+from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import peer
@@ -27,18 +30,19 @@ from oodbench.cache import Cache
 from oodbench.execution.jobs import execute
 from oodbench.folders import cache_folder
 from oodbench.progress import Progress
+from oodbench.stages import SCORED_ROLES
 from oodbench.suite import load_suites
-from oodbench.toolkit.scores import scores_of
+from oodbench.toolkit.scores import batches_for
 
 SHARED = """msp max-logit energy entropy gen temperature-scaling kl-matching openmax knn nnguide
 mahalanobis relative-mahalanobis vim dice she fdbd react ash scale gradnorm odin""".split()  # noqa: SIM905
 NOT_FOR = {"nppad": {"ash", "scale"}, "cifar10": set()}  # they need features that are not negative
 PAIRS = 1_000_000
-# The share of the pairs of units that the two may order differently. The peer works in float32.
-MOST_REVERSED = 0.005
-# The peer fits other Weibull tails than the paper's, and stops short of the best temperature.
-FITTED_OTHERWISE = {"openmax", "temperature-scaling"}
-QUICK_SECONDS, REPEATS = 3, 7
+MOST_REVERSED = 0.005  # the share of the pairs of units that the two may order differently
+DEFINED_OTHERWISE = "openmax"  # the peer fits other Weibull tails
+SLOW = {"knn", "nnguide", "openmax", "gradnorm", "odin"}  # timed once, within the whole runs
+REPEATS = 7
+STORED = ("features", "logits")
 
 
 def reversed_share(ours, theirs):
@@ -64,51 +68,57 @@ def whole_runs(suite, names, scorers, folder):
     rows, peers = [], {}
     for run, temperature in {"Empty cache": "1.0", "After editing one scorer": "1.5"}.items():
         (folder / "edited.py").write_text(source.replace("default=1.0", f"default={temperature}"))
-        ours = oodbench("run", suite, *options)
-        theirs = python(peer.__file__, suite, weights, folder, *names)
-        rows.append([run, ours[0], theirs[0], theirs[0] / ours[0], ours[1], theirs[1]])
+        ours, _ = oodbench("run", suite, *options)
+        theirs, _ = python(peer.__file__, suite, weights, folder, *names)
+        rows.append([run, ours, theirs, theirs / ours])
         peers = peers or {name: dict(np.load(folder / f"{name}.npz")) for name in names}
     return rows, peers
 
 
-def on_stored_outputs(suite, scorers, folder):
-    """By name, two functions that each fit and score once, with the model already loaded."""
-    cache = Cache(cache_folder())
-    suites = load_suites(suite, seeds=[0], overrides={"scorers": scorers})
-    (job,) = execute(suites, cache, Progress(False), "cpu")
-    stages = {name: last.score for (name, _), last in job.plans[0].last.items()}
-    first = next(iter(stages.values()))
-    fitting = first.encode.fitting([each.run(cache) for each in first.inputs], folder)
-    clean, stored = fitting.clean.private(), {"features", "logits"}
-    train = fitting.training_set(clean, stored)
-    fitted_on = [
-        (s.features.clone(), s.logits.clone(), s.labels) for s in (train, train.validation)
-    ]
-    tested = [ob.Batch(clean.outputs(role, stored)) for role in ("calibration", "test")]
-    features, logits = (torch.cat([getattr(b, n) for b in tested]) for n in ("features", "logits"))
-    print(f"\n{suite}: {len(train):,} x {features.shape[1]}, and {len(features):,} queries\n")
+class InMemory:
+    """Fits and scores on either side, with the features, the logits and the model at hand."""
 
-    def pair(name, choice):
-        detector = peer.detectors(clean.model(), suite)[name]
-        train = fitting.training_set(clean, choice.needs)
-        tested = [clean.outputs(role, choice.needs) for role in ("calibration", "test")]
-        scorer = choice.create()
+    def __init__(self, suite, scorers, folder):
+        cache = Cache(cache_folder())
+        suites = load_suites(suite, seeds=[0], overrides={"scorers": scorers})
+        (job,) = execute(suites, cache, Progress(False), "cpu")
+        stages = {name: last.score for (name, _), last in job.plans[0].last.items()}
+        self.suite, self.choices = suite, {name: stage.component for name, stage in stages.items()}
+        first = next(iter(stages.values()))
+        self.fitting = first.encode.fitting([each.run(cache) for each in first.inputs], folder)
+        self.clean = self.fitting.clean.private()
+        train = self.fitting.training_set(self.clean, STORED)
+        self.fitted_on = [(s.features, s.logits, s.labels) for s in (train, train.validation)]
+        self.tested = [torch.cat([getattr(b, n) for b in self._tested(STORED)]) for n in STORED]
+        self.counts = np.concatenate([self.clean.data.samples(r).counts for r in SCORED_ROLES])
 
-        def ours():
-            scorer.fit(train)
-            return [scores_of(scorer, ob.Batch(outputs)) for outputs in tested]
+    def _tested(self, needs):
+        return [ob.Batch(self.clean.outputs(role, needs)) for role in SCORED_ROLES]
 
-        def theirs():
-            peer.fit(detector, *fitted_on)
-            if isinstance(detector, peer.LogitsDetector):
-                return detector.predict_logits(logits)
-            if isinstance(detector, peer.FeatureMapsDetector):
-                return detector.predict_feature_maps(features[..., None, None])
-            return detector.predict_features(features)
+    def our_seconds(self, name):
+        needs, scorer = self.choices[name].needs, self.choices[name].create()
+        train = self.fitting.training_set(self.clean, needs)
+        batches = [batch for each in self._tested(needs) for batch in batches_for(scorer, each)]
+        for batch, output in product([train, train.validation, *batches], needs & set(STORED)):
+            getattr(batch, output)  # reads it
+        return timed(lambda: (scorer.fit(train), [scorer.score(batch) for batch in batches]))[0]
 
-        return ours, theirs
+    def their_seconds(self, name):
+        detector = peer.detectors(self.clean.model(), self.suite)[name]
+        fitting, _ = timed(lambda: peer.fit(detector, *self.fitted_on))
+        return fitting + timed(lambda: peer.predict(detector, *self.tested))[0]
 
-    return lambda name: pair(name, stages[name].component)
+    def theirs_in_float64(self, name, temperature):
+        """The peer's own code without its rounding, and at our temperature if one is fitted."""
+        with patch.object(torch.Tensor, "float", torch.Tensor.double), ExitStack() as stack:
+            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+            torch.set_default_dtype(torch.float64)
+            detector = peer.detectors(deepcopy(self.clean.model()).double(), self.suite)[name]
+            peer.fit(detector, *[(f.double(), s.double(), y) for f, s, y in self.fitted_on])
+            if temperature:
+                detector.t.data.fill_(temperature)
+            scores = peer.predict(detector, *(each.double() for each in self.tested))
+        return peer.largest_by_unit(scores, self.counts)
 
 
 def compare(suite, only, folder):
@@ -117,33 +127,32 @@ def compare(suite, only, folder):
     scorers = [{"name": name, **settings.get(name, {})} for name in names]
     runs, peers = whole_runs(suite, names, scorers, folder)
     options = {"seeds": [0], "device": "cpu", "out": folder / "out", "progress": False}
-    report, pair_of = (
-        ob.run(suite, scorers=scorers, **options),
-        on_stored_outputs(suite, scorers, folder),
-    )
+    report, in_memory = ob.run(suite, scorers=scorers, **options), InMemory(suite, scorers, folder)
+    (count, width), queries = in_memory.fitted_on[0][0].shape, in_memory.counts.sum()
+    print(f"\n{suite}: {count:,} x {width} features, and {queries:,} queries\n")
 
     rows, disagreeing = [], []
     for name, theirs in peers.items():
-        seconds = (
-            report[name].seconds("fit") + report[name].seconds("score"),
-            float(theirs["seconds"]),
-        )
-        # The peer runs the network again for these three. Here it is spared that.
-        spared = name in ("react", "ash", "scale")
-        if spared or (seconds[1] < QUICK_SECONDS and name not in ("odin", "gradnorm")):
-            turns = [[timed(work)[0] for work in pair_of(name)] for _ in range(REPEATS)]
-            seconds = [statistics.median(each) for each in zip(*turns, strict=True)]
-        share = reversed_share(report.unit_frame(name)["score"].to_numpy(), theirs["scores"])
-        aurocs = report[name].metrics["auroc"].mean, float(theirs["auroc"])
-        rows.append([name, *seconds, seconds[1] / seconds[0], *aurocs, share])
-        if share > MOST_REVERSED and name not in FITTED_OTHERWISE:
+        row, ours = report[name], report.unit_frame(name)["score"].to_numpy()
+        seconds = [row.seconds("fit") + row.seconds("score"), float(theirs["seconds"])]
+        if name not in SLOW:
+            turns = [
+                (in_memory.our_seconds(name), in_memory.their_seconds(name)) for _ in range(REPEATS)
+            ]
+            seconds = np.median(turns, axis=0)
+        shares = [reversed_share(ours, theirs["scores"])]
+        if shares[0] > MOST_REVERSED and name not in SLOW:
+            temperature = row.results[0].scorer_report.get("temperature")
+            shares.append(reversed_share(ours, in_memory.theirs_in_float64(name, temperature)))
+        if shares[-1] > MOST_REVERSED and name != DEFINED_OTHERWISE:
             disagreeing.append(f"{name} on {suite}")
+        aurocs = row.metrics["auroc"].mean, float(theirs["auroc"])
+        rows.append([name, *seconds, seconds[1] / seconds[0], *aurocs, *shares])
     sides = ["oodbench (s)", "pytorch-ood (s)", "Ratio"]
-    print(
-        tabulate(runs, ["Run", *sides, "Our GB", "Their GB"], "github", floatfmt=".1f"), end="\n\n"
-    )
-    header = ["Fit and score", *sides, "Our AUROC", "Their AUROC", "Pairs reversed"]
-    print(tabulate(rows, header, "github", floatfmt=["", ".3g", ".3g", ".1f", ".4f", ".4f", ".3%"]))
+    print(tabulate(runs, ["Run", *sides], "github", floatfmt=".1f"), "\n")
+    header = ["Fit and score", *sides, "Our AUROC", "Their AUROC", "Pairs reversed", "In float64"]
+    formats = ["", ".3g", ".3g", ".2f", ".4f", ".4f", ".3%", ".3%"]
+    print(tabulate([(*row, None)[:8] for row in rows], header, "github", floatfmt=formats))
     return disagreeing
 
 
