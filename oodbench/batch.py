@@ -29,6 +29,7 @@ TENSORS = ("features", "logits", "predictions", "inputs", "elapsed", "origins")
 class Source(Protocol):
     """The samples behind a batch, by position."""
 
+    def at_once(self, wanted: int) -> int: ...
     def inputs(self, index: Indices) -> Tensor: ...
     def elapsed(self, index: Indices) -> Tensor: ...
     def origins(self, index: Indices) -> Tensor: ...
@@ -95,11 +96,13 @@ class Batch:
         self._require("model")
         return self._outputs.model()
 
-    @property
-    def width(self) -> int:
-        """How many numbers a sample has in those of the features and logits that are needed."""
-        names = {"features", "logits"} & self._outputs.needs & self._outputs.arrays.keys()
-        return max(sum(self._outputs.arrays[name][:1].size for name in names), 1)
+    def at_once(self, wanted: int, numbers: int = 2**26) -> int:
+        """That many samples, or fewer if they are large or their outputs would pass `numbers`."""
+        needs, stored = self._outputs.needs, self._outputs.arrays
+        width = sum(stored[name][:1].size for name in {"features", "logits"} & needs & {*stored})
+        if {"inputs", "layers"} & needs:
+            wanted = self._outputs.samples.at_once(wanted)
+        return min(wanted, max(numbers // max(width, 1), 1))
 
     def layer(self, name: str) -> Tensor:
         """The output of the model's submodule of this name."""

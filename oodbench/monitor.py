@@ -199,6 +199,9 @@ class _Window:
     origin: NDArray[np.float32]
     before: int
 
+    def at_once(self, wanted: int) -> int:
+        return 1
+
     def inputs(self, index: Indices | None = None) -> Tensor:
         return torch.from_numpy(self.rows[None].copy())
 

@@ -1,5 +1,6 @@
 """Samples are what gets a score: a run's sliding windows, or the image or table row itself."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from oodbench.units import Indices, Split, Units
 
 WINDOWS_PER_PASS = 4096
 ROWS_PER_PASS = 256
+NUMBERS_PER_PASS = 2**22  # of input. A network's activations take many times as much
 
 
 class Samples:
@@ -44,6 +46,10 @@ class Samples:
         """Each sample's class number."""
         return torch.from_numpy(np.repeat(self.unit_labels, self.counts)).to(self.device)
 
+    def at_once(self, wanted: int) -> int:
+        """That many samples, or fewer if they are large. Windows overlap, so each counts a row."""
+        return min(wanted, max(NUMBERS_PER_PASS // math.prod(self._rows.shape[1:]), 1))
+
     def inputs(self, index: slice | ArrayLike) -> Tensor:
         """The chosen samples, scaled and ready for the model."""
         first_rows = self._first_rows[index if isinstance(index, slice) else np.asarray(index)]
@@ -66,7 +72,8 @@ class Samples:
     def encode(self, model: Model, index: Indices) -> Tensor:
         """The features of these samples. Windows that follow one another share their work."""
         if not self.window:
-            pieces = np.split(index, range(ROWS_PER_PASS, len(index), ROWS_PER_PASS))
+            size = self.at_once(ROWS_PER_PASS)
+            pieces = np.split(index, range(size, len(index), size))
             return torch.cat([model.features(self.inputs(piece)) for piece in pieces])
         first_rows = self._first_rows[index]
         if model.joins_runs:
@@ -78,13 +85,14 @@ class Samples:
 
     def pieces(self) -> Iterator[Tensor]:
         """The inputs of every sample, in order."""
-        for start in range(0, len(self), ROWS_PER_PASS):
-            yield self.inputs(slice(start, start + ROWS_PER_PASS))
+        size = self.at_once(ROWS_PER_PASS)
+        for start in range(0, len(self), size):
+            yield self.inputs(slice(start, start + size))
 
     @torch.no_grad()
     def features(self, model: Model) -> Iterator[Tensor]:
         """The features of every sample, in order, a piece at a time."""
-        size = WINDOWS_PER_PASS if self.window else ROWS_PER_PASS
+        size = self.at_once(WINDOWS_PER_PASS if self.window else ROWS_PER_PASS)
         for start in range(0, len(self), size):
             yield self.encode(model, np.arange(start, min(start + size, len(self))))
 

@@ -40,8 +40,8 @@ def alter(
         check_altered(altered, inputs)
         return _as_stored(altered, data).astype(data.units.rows.dtype, order="C")
 
-    starts = range(0, count, shift.samples_per_batch)
-    rows = arrays.joined(shifted(chosen[n : n + shift.samples_per_batch]) for n in starts)
+    size = samples.at_once(shift.samples_per_batch)
+    rows = arrays.joined(shifted(chosen[start : start + size]) for start in range(0, count, size))
     sources = data.split.role(role)[chosen]
     everything = _subset(data, rows, sources)
     # A new copy of the model, so that a shift which changed its own cannot change the verdict.

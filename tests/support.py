@@ -68,7 +68,7 @@ def batch_of(inputs=None, model=None, labels=None, **tensors):
             tensors = {"features": model.features(inputs), "logits": model(inputs)}
     arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
     arrays["predictions"] = np.zeros(len(next(iter(arrays.values()))))
-    samples = SimpleNamespace(inputs=lambda span: inputs[span].clone())
+    samples = SimpleNamespace(inputs=lambda span: inputs[span].clone(), at_once=lambda n: n)
     outputs = Outputs(arrays, samples, lambda: model, OUTPUTS, "cpu")
     return ob.Batch(outputs) if labels is None else ob.TrainingSet(outputs, labels)
 

@@ -9,7 +9,9 @@ import torch
 from PIL import Image
 
 import oodbench as ob
+from oodbench import samples
 from oodbench.toolkit import arrays, neighbours
+from oodbench_baselines.perceptron import Perceptron
 from oodbench_datasets.image_sets import ImageFolder
 from support import exact_squared_distances, stored_figures
 
@@ -50,6 +52,20 @@ def test_an_image_folder_is_never_all_in_memory(lower_limits):
     tracemalloc.stop()
     assert units.rows.shape == (2000, 3, 96, 96)
     assert peak < units.rows.nbytes / 3
+
+
+def test_large_images_go_through_the_model_a_few_at_a_time(pictures, monkeypatch):
+    sizes, features = [], Perceptron.features
+
+    def counting(model, inputs):
+        if not model.training:
+            sizes.append(inputs.numel())
+        return features(model, inputs)
+
+    monkeypatch.setattr(Perceptron, "features", counting)
+    monkeypatch.setattr(samples, "NUMBERS_PER_PASS", 10_000)
+    assert not ob.run(pictures, scorers=["odin"]).failures
+    assert 9000 < max(sizes) <= 10_000
 
 
 @pytest.mark.parametrize("step", [0.01, 10], ids=["pruned", "in full"])

@@ -79,7 +79,7 @@ def _describe_all(
     """Filled in place, since joining the pieces would hold the pool twice."""
     total, start = sum(map(len, groups)), 0
     described: list[Tensor] = []
-    for batch in (batch for group in groups for batch in group.batches(256)):
+    for batch in (batch for group in groups for batch in group.batches(group.at_once(256))):
         pieces = describe(batch)
         described = described or [piece.new_empty(total, *piece.shape[1:]) for piece in pieces]
         for tensor, piece in zip(described, pieces, strict=True):

@@ -31,8 +31,7 @@ def scores_of(scorer: Scorer, samples: Batch, swept: Sequence[Any] = ()) -> NDAr
 
 
 def batches_for(scorer: Scorer, samples: Batch) -> Iterator[Batch]:
-    fitting = max(scorer.numbers_per_batch // samples.width, 1)
-    return samples.batches(min(scorer.samples_per_batch, fitting))
+    return samples.batches(samples.at_once(scorer.samples_per_batch, scorer.numbers_per_batch))
 
 
 def as_numbers(returned: object, shape: tuple[int, ...]) -> NDArray[np.float64]:
