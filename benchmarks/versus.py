@@ -39,6 +39,7 @@ mahalanobis relative-mahalanobis vim dice she fdbd react ash scale gradnorm odin
 NOT_FOR = {"nppad": {"ash", "scale"}, "cifar10": set()}  # they need features that are not negative
 PAIRS = 1_000_000
 MOST_REVERSED = 0.005  # the share of the pairs of units that the two may order differently
+WIDEST_GAP = 0.02  # in AUROC, which unlike that share also sees scores that are rounded into ties
 DEFINED_OTHERWISE = "openmax"  # the peer fits other Weibull tails
 SLOW = {"knn", "nnguide", "openmax", "gradnorm", "odin"}  # timed once, within the whole runs
 REPEATS = 7
@@ -144,9 +145,10 @@ def compare(suite, only, folder):
         if shares[0] > MOST_REVERSED and name not in SLOW:
             temperature = row.results[0].scorer_report.get("temperature")
             shares.append(reversed_share(ours, in_memory.theirs_in_float64(name, temperature)))
-        if shares[-1] > MOST_REVERSED and name != DEFINED_OTHERWISE:
-            disagreeing.append(f"{name} on {suite}")
         aurocs = row.metrics["auroc"].mean, float(theirs["auroc"])
+        reordered = shares[-1] > MOST_REVERSED and name != DEFINED_OTHERWISE
+        if reordered or abs(aurocs[0] - aurocs[1]) > WIDEST_GAP:
+            disagreeing.append(f"{name} on {suite}")
         rows.append([name, *seconds, seconds[1] / seconds[0], *aurocs, *shares])
     sides = ["oodbench (s)", "pytorch-ood (s)", "Ratio"]
     print(tabulate(runs, ["Run", *sides], "github", floatfmt=".1f"), "\n")

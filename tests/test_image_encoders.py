@@ -18,6 +18,13 @@ def test_each_resnet_exposes_its_four_blocks(depth, width):
     assert [layer.shape[-1] for layer in layers] == [8, 4, 2, 1]
 
 
+def test_the_model_gives_gradients_for_each_image_through_vmap():
+    model, images = ResNet().build((3, 32, 32), 4).eval(), torch.rand(2, 3, 32, 32)
+    each = torch.vmap(torch.func.grad(lambda image: model(image[None])[0, 0]))(images)
+    (together,) = torch.autograd.grad(model(images.requires_grad_())[:, 0].sum(), images)
+    torch.testing.assert_close(each, together)
+
+
 def test_dropout_acts_only_in_training():
     model, images = ResNet(dropout=0.2).build((1, 16, 16), 3), torch.rand(4, 1, 16, 16)
     assert not model.train()(images).equal(model(images))

@@ -27,4 +27,4 @@ def to_bytes(images: Tensor) -> Tensor:
 
 def channels_last(images: Tensor) -> Tensor:
     """The same values, laid out so that convolutions run faster on a CPU."""
-    return images.contiguous(memory_format=torch.channels_last)
+    return images.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)  # vmap takes no format
