@@ -25,12 +25,14 @@ Pixels = NDArray[np.uint8]
 ENDINGS = {"avif", "bmp", "gif", "jfif", "jpeg", "jpg", "pgm", "png", "ppm", "tif", "tiff", "webp"}
 
 
-def to_pixels(image: Image, size: int) -> Pixels:
+def to_pixels(image: Image | Pixels, size: int) -> Pixels:
     """(3, size, size): upright, cropped to the central square, and white where transparent."""
     from PIL import Image, ImageOps
 
-    if not image.info and (image.format, image.mode, image.size) == (None, "RGB", (size, size)):
-        return np.asarray(image).transpose(2, 0, 1)  # it came from an array, and is as it should be
+    if isinstance(image, np.ndarray):
+        if image.shape == (size, size, 3):
+            return image.transpose(2, 0, 1)
+        image = Image.fromarray(image)
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):  # Pillow's own conversion would clip it
         image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))

@@ -7,7 +7,7 @@ from pathlib import Path
 import oodbench as ob
 from oodbench_datasets import image_files
 from oodbench_datasets.images import Images
-from oodbench_datasets.published import PUBLISHED
+from oodbench_datasets.published import PUBLISHED, item
 
 
 class PublishedImages(Images):
@@ -21,7 +21,7 @@ class PublishedImages(Images):
 
         def read(name: str) -> image_files.Pixels:
             part, _, position = name.partition("/")
-            image, label = parts[part][int(position)]
+            image, label = item(parts[part], int(position))
             names = getattr(parts[part], "classes", range(10))  # SVHN's digits have no names
             groups[name] = str(names[label]).partition(" - ")[0]  # MNIST's are "0 - zero"
             return image_files.to_pixels(image, self.size)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict
 import oodbench as ob
 from oodbench_datasets import image_files
 from oodbench_datasets.image_files import Pixels
-from oodbench_datasets.published import PUBLISHED
+from oodbench_datasets.published import PUBLISHED, item
 
 NAME = r"^\w[\w .-]*$"
 
@@ -59,13 +59,11 @@ class OutlierSet(BaseModel):
         return images, [f"{self.name}/{names[i]}" for i in chosen], [f"{note}.", *notes]
 
     def _open(self, size: int) -> tuple[Sequence[str], Callable[[int], Pixels], str, list[str]]:
-        from PIL import Image
-
         source, published = self.local_source(), PUBLISHED.get(self.name)
         if source is None:
             test = PUBLISHED[self.name].open("test")
-            names = [str(i) for i in range(len(test))]
-            return names, lambda i: image_files.to_pixels(test[i][0], size), "of the test set", []
+            names, origin = [str(i) for i in range(len(test))], "of the test set"
+            return names, lambda i: image_files.to_pixels(item(test, i)[0], size), origin, []
         if source.is_dir():
             files, notes = image_files.image_files(source)
             names = [file.relative_to(source).as_posix() for file in files]
@@ -82,7 +80,7 @@ class OutlierSet(BaseModel):
                 f" (the published test set has {published.test_images:,}, of {published.classes})"
             )
         names = [str(i) for i in range(len(images))]
-        return names, lambda i: image_files.to_pixels(Image.fromarray(images[i]), size), origin, []
+        return names, lambda i: image_files.to_pixels(images[i], size), origin, []
 
 
 NAME_OR_MAPPING = BeforeValidator(

@@ -72,6 +72,17 @@ class Published:
             raise ob.InputError(f"cannot read {place}, or fetch it: {error}") from None
 
 
+def item(part: Any, position: int) -> tuple[Any, int]:
+    """An image and its label. Where the pixels lie in an array, a trip through Pillow is spared."""
+    match type(part).__name__:
+        case "CIFAR10" | "CIFAR100":
+            return part.data[position], part.targets[position]
+        case "SVHN":
+            return part.data[position].transpose(1, 2, 0), int(part.labels[position])
+    image, label = part[position]
+    return image, label
+
+
 PUBLISHED = {
     "cifar10": Published(
         "CIFAR10", "cifar-10-batches-py", "Krizhevsky 2009", 10, 10_000, "cifar-10-python.tar.gz"
