@@ -1,6 +1,6 @@
 """Time whole commands on a suite, from an empty cache on, and the same run from Python.
 
-python benchmarks/suite_times.py [SUITE] [OPTIONS OF RUN]
+python benchmarks/suite_times.py [SUITE]
 """
 
 import os
@@ -17,8 +17,8 @@ import oodbench as ob
 COMMITTED = Path(__file__).parents[1] / "leaderboard"
 
 
-def commands(suite, options):
-    run, plugin = ["run", suite, *options], ["--plugin", "margin.py", "--add", "margin"]
+def commands(suite):
+    run, plugin = ["run", suite], ["--plugin", "margin.py", "--add", "margin"]
     yield "`--help`", oodbench("--help")
     yield "`run`, cold", oodbench(*run)
     yield "`run`, repeated", oodbench(*run)
@@ -39,10 +39,10 @@ def commands(suite, options):
 
 
 if __name__ == "__main__":
-    suite, *options = sys.argv[1:] or ["nppad"]
+    (suite,) = sys.argv[1:] or ["nppad"]
     suite = str(Path(suite).resolve()) if Path(suite).is_file() else suite
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["OODBENCH_CACHE"] = f"{folder}/cache"
-        rows = [[name, *figures] for name, figures in commands(suite, options)]
+        rows = [[name, *figures] for name, figures in commands(suite)]
     print(tabulate(rows, ["Command", "Seconds", "Peak GB"], "github", floatfmt=".2f"))
