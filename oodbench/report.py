@@ -10,10 +10,12 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any
 
-from oodbench.results import FORMAT, Result
+from oodbench.results import Result
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+JSON_FORMAT = 1  # of what `--json` prints
 
 
 @dataclass(frozen=True)
@@ -192,7 +194,7 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         first = self.rows[0].results[0] if len(self.by_protocol()) == 1 else None
         return {
-            "format": FORMAT,
+            "format": JSON_FORMAT,
             "suite": self.suite,
             "protocol": first and first.protocol.id,
             "units": first and first.units,

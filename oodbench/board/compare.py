@@ -12,6 +12,7 @@ from oodbench.board.inference import LEVEL, Estimate
 from oodbench.board.resampling import placements
 from oodbench.board.sections import ranked
 from oodbench.errors import InputError
+from oodbench.labels import labelled
 from oodbench.report import Report
 from oodbench.tables import Table
 
@@ -25,8 +26,8 @@ def compare(report: Report, first: str, second: str) -> dict[str, Any]:
     places = [position(report, name) for name in (first, second)]
     if places[0] == places[1]:
         raise InputError("name two different rows")
-    labelled = tables.labelled(ranked(report))
-    names, rows = zip(*(labelled[n] for n in places), strict=True)
+    named = labelled(ranked(report))
+    names, rows = zip(*(named[n] for n in places), strict=True)
     if not (seeds := sorted({*rows[0].seeds} & {*rows[1].seeds})):
         raise InputError(f"{names[0]} and {names[1]} share no seed; run both on the same ones")
     evidence = Evidence(rows, report.out)

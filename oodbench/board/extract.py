@@ -15,6 +15,7 @@ from oodbench.board.overview import overview
 from oodbench.board.pages import stored, titled_sections
 from oodbench.board.sections import ranked, section_of
 from oodbench.errors import InputError
+from oodbench.labels import labelled
 from oodbench.quoted import read_quoted
 from oodbench.report import Report
 from oodbench.results import write_atomically
@@ -83,7 +84,7 @@ class Extractor:
             return self.of_suite[name]
         # Rows are taken from the whole table, so that labels, tiers and alpha stay the same.
         report = ranked(finding.only_one(self.reports))
-        table, labels = _tables(report)[name], [label for label, _ in tables.labelled(report)]
+        table, labels = _tables(report)[name], [label for label, _ in labelled(report)]
         dropped = set(labels) - {labels[n] for n in self._chosen(report)}
         kept = [n for n, row in enumerate(table.rows) if name == QUOTED or row[0] not in dropped]
         best = [place for place, n in enumerate(kept) if n in table.best]
@@ -105,8 +106,8 @@ class Extractor:
         import pandas
 
         report, file = finding.only_one(self.reports), io.BytesIO()
-        labelled = tables.labelled(report)
-        chosen = [labelled[n] for n in self._chosen(report)]
+        named = labelled(report)
+        chosen = [named[n] for n in self._chosen(report)]
         frames = {
             label: replace(report, rows=[row]).unit_frame(row.method) for label, row in chosen
         }

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from oodbench import tables
 from oodbench.board.pages import stored
 from oodbench.errors import InputError
 from oodbench.folders import shipped_suites
+from oodbench.labels import labelled
 from oodbench.report import Report
 from oodbench.suite_file import Draft
 
@@ -33,13 +33,13 @@ def tables_of(suite: str, out: Path, protocol: str | None) -> tuple[list[Report]
 
 def positions(report: Report, name: str) -> list[int]:
     """The rows with this label or, if there is none, with this name or from this grid."""
-    labelled = tables.labelled(report)
-    exact = [n for n, (label, _) in enumerate(labelled) if label == name]
-    return exact or [n for n, (label, _) in enumerate(labelled) if label.startswith(f"{name} ")]
+    named = labelled(report)
+    exact = [n for n, (label, _) in enumerate(named) if label == name]
+    return exact or [n for n, (label, _) in enumerate(named) if label.startswith(f"{name} ")]
 
 
 def position(report: Report, name: str) -> int:
-    found, labels = positions(report, name), [label for label, _ in tables.labelled(report)]
+    found, labels = positions(report, name), [label for label, _ in labelled(report)]
     if not found:
         raise InputError.unknown("row", name, labels)
     if len(found) > 1:

@@ -12,6 +12,7 @@ from oodbench.board import markdown
 from oodbench.cache import Cache
 from oodbench.fingerprint import code_of, digest, files_digest
 from oodbench.folders import cache_folder
+from oodbench.labels import labelled
 from oodbench.quoted import Quoted, read_quoted
 from oodbench.report import Report, Row
 
@@ -71,7 +72,7 @@ def _section(report: Report, quoted: Quoted | None) -> Section:
     report = replace(report, rows=[replace(r, tier=t, intervals=i) for r, t, i in standings])
     rows = [
         _row(label, row) | {"figures": figures.of_row(samples, alpha)}
-        for (label, row), samples in zip(tables.labelled(report), evidence.rows, strict=True)
+        for (label, row), samples in zip(labelled(report), evidence.rows, strict=True)
     ]
     page = {
         "suite": report.suite,
