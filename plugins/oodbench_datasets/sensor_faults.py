@@ -27,14 +27,27 @@ def without(units: ob.Units, ids: Sequence[str]) -> ob.Units:
 
 def distinct(units: ob.Units) -> ob.Units:
     """Of runs that are one trajectory, the longest of the class that most of them have."""
-    copies: dict[int, list[int]] = {}
+    alike: dict[int, list[int]] = {}
     for unit, original in enumerate(originals(units).tolist()):
-        copies.setdefault(original, []).append(unit)
+        alike.setdefault(original, []).append(unit)
     lengths, kept = np.diff(units.bounds), []
-    for members in copies.values():
+    for members in (each for runs in alike.values() for each in _trajectories(units, runs)):
         votes = Counter(units.groups[unit] for unit in members)
         kept.append(max(members, key=lambda unit: (votes[units.groups[unit]], lengths[unit])))
     return _only(units, sorted(kept))
+
+
+def _trajectories(units: ob.Units, runs: list[int]) -> list[list[int]]:
+    """Runs that start alike may part later. One that ends before they do belongs to none."""
+    found: list[list[int]] = []
+    for unit in sorted(runs, key=lambda unit: -len(units.rows_of(unit))):
+        rows = units.rows_of(unit)
+        started = [own for own in found if np.array_equal(rows, units.rows_of(own[0])[: len(rows)])]
+        if not started:
+            found.append([unit])
+        elif len(started) == 1:
+            started[0].append(unit)
+    return found
 
 
 def with_noise(units: ob.Units, share: float) -> ob.Units:
