@@ -11,3 +11,4 @@ scorers:
   - openmax
   - mc-dropout
   - autoencoder
+  - random

@@ -22,6 +22,7 @@ from oodbench_baselines.normalised_mahalanobis import NormalisedMahalanobis
 from oodbench_baselines.odin import Odin
 from oodbench_baselines.openmax import OpenMax
 from oodbench_baselines.outside_the_box import OutsideTheBox
+from oodbench_baselines.random_numbers import RandomNumbers
 from oodbench_baselines.react import ReAct
 from oodbench_baselines.relative_mahalanobis import RelativeMahalanobis
 from oodbench_baselines.scale import Scale
@@ -57,6 +58,7 @@ def oodbench_scorers() -> list[type[ob.Scorer]]:
         Odin,
         OpenMax,
         OutsideTheBox,
+        RandomNumbers,
         ReAct,
         RelativeMahalanobis,
         Scale,
