@@ -49,6 +49,8 @@ class Scored:
             ),
             "score": np.maximum.reduceat(self.scores, np.cumsum(counts) - counts),
         }
+        if self.units.subjects is not None:
+            columns["subject"] = np.array(self.units.subjects)[members]
         if mapped:
             unmapped = self.role != "test" or self.shift
             points = np.full((len(members), 2), np.nan) if unmapped else np.load(self.encoded / MAP)

@@ -66,10 +66,13 @@ class Pool:
     ) -> "Pool":
         """Validation units stand for test ones: the encoder has not learnt them by heart."""
         outputs, samples = clean.outputs("validation", needs), clean.data.samples("validation")
-        inliers, outliers = Batch(outputs), {}
+        # They are cut at the horizon, as the outliers are.
+        counts = samples.counts.clip(max=clean.data.split.most_windows or len(samples))
+        early = samples.elapsed(np.arange(len(samples))).numpy(force=True) < counts.max()
+        inliers, outliers = Batch(outputs).take(early), {}
         if task == "oms":
-            votes = majority_vote(outputs.arrays["predictions"], samples.counts)
-            errors = np.repeat(votes != samples.unit_labels, samples.counts)
+            votes = majority_vote(outputs.arrays["predictions"][early], counts)
+            errors = np.repeat(votes != samples.unit_labels, counts)
             inliers, outliers[ERRORS] = inliers.take(~errors), inliers.take(errors)
         if len(members := clean.data.split.role(POOL)):
             unknown = Batch(clean.outputs(POOL, needs))

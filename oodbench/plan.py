@@ -7,6 +7,7 @@ from typing import Any
 from oodbench.choice import Choice
 from oodbench.components import Scorer
 from oodbench.errors import InputError
+from oodbench.fingerprint import digest
 from oodbench.kinds import ERRORS, Kinds
 from oodbench.rows import Method, TuneOn, outlier_scorers
 from oodbench.stage import Facts, Stage, harness_code
@@ -23,6 +24,7 @@ class Plan:
     ) -> None:
         self.suite, self.split, self.device, self.facts_of = suite, split, device, facts_of
         self.facts = facts_of(split)
+        _refuse_seen_units(suite, self.facts)
         self.kinds = _kinds(suite, self.facts)
         self.encode = self._encode(split)
         self.tested = {name: Alter(s, self.encode, "test") for name, s in suite.shifts.items()}
@@ -50,8 +52,10 @@ class Plan:
         return [*self.last.values(), *self.alone.values(), *trials]
 
     def _encode(self, split: SplitUnits) -> Encode:
-        train = Train(self.suite.encoder, split, self.facts_of(split)["training"], self.device)
-        return Encode(self.suite.encoder, train)
+        # An encoder may pick its channels, or check its classes, by name.
+        facts, channels = self.facts_of(split), self.facts_of(split.load)["names"]
+        training = digest(facts["training"], facts["classes"], channels)
+        return Encode(self.suite.encoder, Train(self.suite.encoder, split, training, self.device))
 
     def _evaluate(self, method: Method, scorer: Choice[Scorer]) -> Evaluate:
         handed = [
@@ -93,6 +97,22 @@ class Plan:
         whole = self.split
         arguments = whole.component, whole.load, whole.content, whole.seed
         return self._encode(Withhold(*arguments, whole=whole, classes=classes))
+
+
+def _refuse_seen_units(suite: Suite, facts: Facts) -> None:
+    """A model looks better than it is on the units that it was trained on."""
+    if not facts["undivided"] or suite.dataset.parameters.get("unseen"):
+        return
+    settle = "write `unseen: true` under `dataset`"
+    if "unseen" not in suite.dataset.parameters:
+        settle = f"give the dataset's class the field `unseen: bool = False`, and {settle}"
+    problem = (
+        f"the encoder `{suite.encoder.cls.name}` was trained elsewhere, and this data has no train "
+        "and test parts, so the model may be tested on its own training data. Divide the data, "
+        "with a `split` column or array or with the folders train and test; or if the model saw "
+        f"none of these units, {settle}"
+    )
+    raise suite.blame("dataset", InputError(problem))
 
 
 def _kinds(suite: Suite, facts: Facts) -> Kinds:

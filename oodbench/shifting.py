@@ -75,6 +75,8 @@ def _as_stored(inputs: torch.Tensor, data: Data) -> NDArray[Any]:
 
 def _subset(data: Data, rows: NDArray[Any], sources: NDArray[np.int64]) -> Data:
     ids, groups = ([texts[i] for i in sources] for texts in (data.units.ids, data.units.groups))
+    subjects = data.units.subjects and [data.units.subjects[i] for i in sources]
+    units = Units(rows=rows, ids=ids, groups=groups, subjects=subjects)
     roles: dict[str, Any] = dict.fromkeys((*ROLES, POOL), np.arange(0))
     roles["test"] = np.arange(len(rows))
-    return Data(Units(rows=rows, ids=ids, groups=groups), replace(data.split, **roles), data.device)
+    return Data(units, replace(data.split, **roles), data.device)

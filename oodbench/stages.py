@@ -26,6 +26,7 @@ from oodbench.imports import top_level
 from oodbench.isolation import isolated
 from oodbench.kinds import Kinds
 from oodbench.parameters import Marker, marked, schema_of
+from oodbench.splitting import checked_split, is_divided
 from oodbench.stage import Facts, Stage
 from oodbench.toolkit import arrays
 from oodbench.toolkit.duplicates import originals
@@ -56,7 +57,8 @@ class Load(Stage):
             units = self.component.create().load()
         units.check()
         units.save(folder)
-        return {"content": units.digest, "notes": list(units.notes)}
+        names = digest(list(units.channels))
+        return {"content": units.digest, "names": names, "notes": list(units.notes)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,20 +68,19 @@ class SplitUnits(Stage):
     load: Load
     content: str  # stands in for the key of `load`, so that touching a file retrains nothing
     seed: int
-    raw: bool = False  # true to leave the channels unstandardised
+    raw: bool = False  # true for a model trained elsewhere, whose channels stay unstandardised
+    names: str = ""  # a digest of the channel names, which `content` leaves out
 
     @property
     def inputs(self) -> tuple[Stage, ...]:
         return (self.load,)
 
     def identity(self) -> object:
-        return self.content, self.component.key(), self.seed, self.raw
+        return self.content, self.names, self.component.key(), self.seed, self.raw
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         units = Units.open(inputs[0].folder)
-        with isolated(self.seed, self.kind):
-            split = self.component.create().split(units, self.seed).without_short_units(units)
-        split.check(units)
+        split = checked_split(self.component, units, self.seed)
         if self.raw and np.ndim(split.scale):
             split = replace(split, centre=0.0, scale=1.0)
         split.save(folder)
@@ -87,8 +88,9 @@ class SplitUnits(Stage):
         labels = split.labels(units)
         sample_counts = zip(units.groups, split.sample_counts(units), strict=True)
         roles = [sorted(split.role(r).tolist()) for r in (*ROLES, POOL) if len(split.role(r))]
+        horizon = [split.most_windows] if split.most_windows else []
         return {
-            "digest": digest(list(split.classes), split.window, roles),
+            "digest": digest(list(split.classes), split.window, roles, *horizon),
             "training": split.training_digest(units),
             "classes": list(split.classes),
             "window": split.window,
@@ -97,6 +99,9 @@ class SplitUnits(Stage):
             "pooled": sorted({units.groups[i] for i in split.role(POOL)}),
             "families": dict(split.families),
             "too_short": dict(Counter(group for group, count in sample_counts if not count)),
+            "notes": list(split.notes),
+            # Only a model that was trained elsewhere may have seen the units held out here.
+            "undivided": self.raw and not is_divided(self.component, units, split, self.seed),
         }
 
 

@@ -13,6 +13,7 @@ from oodbench.cache import Entry
 from oodbench.isolation import isolated
 from oodbench.stage import Facts, Stage
 from oodbench.stages import Score, SplitUnits
+from oodbench.toolkit.horizons import length_confound
 from oodbench.toolkit.splits import channel_moments
 from oodbench.units import Split, Units
 
@@ -56,12 +57,18 @@ class Withhold(SplitUnits):
             test=nobody,
             pool=seen[withheld[seen]],
         )
+        if units.subjects is not None:  # the pool must be as new as the validation units
+            subjects = np.array(units.subjects)
+            is_new = ~np.isin(subjects[split.pool], subjects[split.train])
+            split = replace(split, pool=split.pool[is_new])
+        if confound := length_confound(units, split):  # known classes may differ in length too
+            split = replace(split, horizon=confound.fair_horizon)
         # A true unknown has no say in the standardisation either.
         if np.array_equal(whole.scale, channel_moments(units, whole.train)[1]):
             centre, scale = channel_moments(units, split.train)
             split = replace(split, centre=centre, scale=scale)
         split.save(folder)
-        return {"training": split.training_digest(units)}
+        return {"training": split.training_digest(units), "classes": list(split.classes)}
 
 
 @dataclass(frozen=True, eq=False)

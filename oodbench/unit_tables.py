@@ -19,7 +19,18 @@ if TYPE_CHECKING:
     from oodbench.results import Result
 
 Columns = dict[str, NDArray[Any]]
-DESCRIPTIVE = ("id", "role", "group", "label", "prediction", "kind", "copy_of", "map_x", "map_y")
+DESCRIPTIVE = (
+    "id",
+    "role",
+    "group",
+    "label",
+    "prediction",
+    "kind",
+    "copy_of",
+    "subject",
+    "map_x",
+    "map_y",
+)
 EXACT_UP_TO = 10_000  # units; the scores of a longer table are shortened
 FEWEST_BITS = 12  # of a shortened score's mantissa
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Final, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +19,7 @@ Indices = NDArray[np.int64]
 ROLES = ("train", "validation", "calibration", "test")
 POOL = "pool"  # an optional fifth role
 UNKNOWN = -1
+WHOLE: Final = "whole"  # as a horizon, it says that the length of a run is meant to count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,8 @@ class Units:
     ids: Sequence[str]
     groups: Sequence[str]  # the class or family of each unit
     lengths: Sequence[int] | None = None
+    # The person, machine or site behind each unit. A subject's units always share a role.
+    subjects: Sequence[str] | None = None
     channels: Sequence[str] = ()
     step_seconds: float | None = None
     notes: Sequence[str] = ()  # shown with every result on this data
@@ -42,6 +45,8 @@ class Units:
         vars(self).update(
             rows=np.asanyarray(self.rows), ids=list(self.ids), groups=list(self.groups)
         )
+        if self.subjects is not None:
+            vars(self).update(subjects=list(self.subjects))
 
     @cached_property
     def bounds(self) -> Indices:
@@ -62,7 +67,8 @@ class Units:
     def digest(self) -> str:
         """Names the content, wherever and in whatever format it was read."""
         layout = [self.rows.dtype.name, self.rows.shape, self.bounds.tolist(), self.step_seconds]
-        content = hashlib.sha256(json.dumps([layout, list(self.ids), list(self.groups)]).encode())
+        texts = [self.ids, self.groups, *([self.subjects] if self.subjects else [])]
+        content = hashlib.sha256(json.dumps([layout, *texts]).encode())
         for piece in arrays.pieces(self.rows):
             content.update(piece.data)
         return content.hexdigest()
@@ -74,6 +80,11 @@ class Units:
             raise InputError("ids and groups must be text")
         if "" in self.groups:
             raise InputError("each unit's group needs a name")
+        if self.subjects is not None and (
+            len(self.subjects) != len(self.ids)
+            or not all(isinstance(name, str) and name for name in self.subjects)
+        ):
+            raise InputError("subjects must have one name a unit, as text")
         if self.bounds[-1] != len(self.rows):
             raise InputError(f"the units own {self.bounds[-1]} rows, but {len(self.rows)} came")
         if repeated := [name for name, count in Counter(self.ids).items() if count > 1]:
@@ -92,6 +103,7 @@ class Units:
             "ids": list(self.ids),
             "groups": list(self.groups),
             "lengths": None if self.lengths is None else np.diff(self.bounds).tolist(),
+            "subjects": self.subjects,
             "channels": list(self.channels),
             "step_seconds": self.step_seconds,
             "notes": list(self.notes),
@@ -121,8 +133,12 @@ class Split:
     pool: Indices = field(default_factory=lambda: np.empty(0, np.int64))
     families: Mapping[str, str] = field(default_factory=dict)  # unknown group: "near", say
     window: int | None = None
+    # Calibration, test and pool runs are scored on this many of their first rows, or on all if it
+    # is "whole". By default, the harness sets one if length alone would separate the classes.
+    horizon: int | Literal["whole"] | None = None
     centre: ArrayLike = 0.0
     scale: ArrayLike = 1.0
+    notes: Sequence[str] = ()  # shown with every result on this split
 
     def role(self, name: str) -> Indices:
         return np.asarray(getattr(self, name), dtype=np.int64)
@@ -132,8 +148,18 @@ class Split:
         number = {name: index for index, name in enumerate(self.classes)}
         return np.array([number.get(group, UNKNOWN) for group in units.groups], dtype=np.int64)
 
+    @property
+    def most_windows(self) -> int | None:
+        """The number of windows that fit in the horizon, if there is one."""
+        if self.horizon is None or self.horizon == WHOLE:
+            return None
+        return int(self.horizon) - (self.window or 1) + 1
+
     def sample_counts(self, units: Units) -> Indices:
         counts: Indices = np.maximum(np.diff(units.bounds) - (self.window or 1) + 1, 0)
+        if self.most_windows and self.most_windows > 0:  # `check` refuses a shorter horizon
+            cut = np.concatenate([self.role(name) for name in ("calibration", "test", POOL)])
+            counts[cut] = np.minimum(counts[cut], self.most_windows)
         return counts
 
     def without_short_units(self, units: Units) -> Self:
@@ -145,6 +171,10 @@ class Split:
     def check(self, units: Units) -> None:
         if units.lengths is not None and self.window is None:
             raise InputError("a data set of runs needs a window")
+        if self.most_windows is not None and self.window is None:
+            raise InputError("a `horizon` is for runs, and this data set has no `window`")
+        if self.most_windows is not None and self.most_windows < 1:
+            raise InputError(f"the `horizon` should be at least the window, {self.window} rows")
         used = np.concatenate([self.role(name) for name in (*ROLES, POOL)])
         if (used < 0).any() or len(np.unique(used)) < len(used):
             raise InputError("the split must list each unit at most once, by its position")
@@ -161,6 +191,20 @@ class Split:
         if absent := set(range(len(self.classes))) - set(labels[self.train].tolist()):
             name = self.classes[min(absent)]
             raise InputError(f"no unit{long_enough} of class {name!r} is left for train")
+        if units.subjects is not None:
+            self._check_subjects(units.subjects)
+
+    def _check_subjects(self, subjects: Sequence[str]) -> None:
+        """Scorers compare the pool with the validation units, so those two may share subjects."""
+        role_of: dict[str, str] = {}
+        for name in (*ROLES, POOL):
+            for subject in (subjects[unit] for unit in self.role(name)):
+                first = role_of.setdefault(subject, name)
+                if first != name and (first, name) != ("validation", POOL):
+                    raise InputError(
+                        f"the split puts subject {subject!r} in both {first} and {name}; keep a "
+                        "subject's units in one role, as toolkit.splits.standard_split does"
+                    )
 
     def training_digest(self, units: Units) -> str:
         """Names all that an encoder's `fit` can see, so suites that agree on it share a model."""

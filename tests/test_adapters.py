@@ -18,6 +18,7 @@ from oodbench.batch import Batch
 from oodbench.metrics import auroc
 from oodbench.testing.cases import case_of
 from oodbench.toolkit.scores import scores_of
+from oodbench.toolkit.splits import standard_split
 from oodbench_adapters.detectors import PytorchOod
 from oodbench_adapters.estimators import Pyod, Sklearn
 from oodbench_adapters.wiring import Segment
@@ -33,7 +34,7 @@ class Net(nn.Module):
     def forward(self, x):
         return self.fc(self.body(x / 50)).log_softmax(1)
 """
-DATASET = {"name": "arrays", "path": "data.npz", "known": [0, 1, 2]}
+DATASET = {"name": "arrays", "path": "data.npz", "known": [0, 1, 2], "unseen": True}
 ENCODER = {"name": "module", "model": "net:Net", "arguments": {"width": 12}, "weights": "w.pt"}
 SCORERS = ["msp", "energy", "knn", "react", "vim"]
 
@@ -104,6 +105,66 @@ def test_an_edit_to_the_network_or_its_weights_is_noticed(own, write):
     assert figures[0] != figures[1] != figures[2]
 
 
+def test_a_corrected_header_gives_the_figures_of_an_empty_cache(own, monkeypatch):
+    _, x, y = own
+    frame = pd.DataFrame(torch.cat([x, 300 * torch.randn(400, 1)], dim=1).numpy()).assign(
+        label=y.numpy()
+    )
+
+    def figures(header):
+        frame.to_csv("data.csv", header=[*header, "label"])
+        table = DATASET | {"name": "table", "path": "data.csv"}
+        return metrics_of(
+            run(table, "energy", channels=list("abce"))
+        )  # at first, the wrong last one
+
+    before, cached_figures = figures("abcde"), figures("abcef")
+    monkeypatch.setenv("OODBENCH_CACHE", "empty")
+    assert before != cached_figures == figures("abcef")
+
+
+def test_a_model_is_not_tested_on_units_that_it_may_have_trained_on(own, picture_files):
+    _, x, y = own
+    np.savez("features.npz", features=x, y=y)
+    for suite in [
+        {"dataset": DATASET | {"unseen": False}, "encoder": ENCODER},
+        {"dataset": "digits", "encoder": ENCODER},
+        {
+            "dataset": {
+                "name": "image-folder",
+                "path": picture_files / "classes",
+                "known": ["a", "b"],
+            },
+            "encoder": ENCODER,
+        },
+        {"dataset": {"name": "precomputed", "path": "outputs.npz", "known": [0, 1, 2]}},
+        {"dataset": {"name": "precomputed", "path": "features.npz", "known": [0, 1, 2]}},
+    ]:
+        with pytest.raises(ob.InputError, match=r"its own training data.*`unseen: true`"):
+            ob.run(**suite, scorers="msp")
+    assert not cached("train")
+    np.savez("data.npz", x=x, y=y, split=np.repeat(["train", "test"], 200))
+    assert not run(DATASET | {"unseen": False}, "msp").failures
+
+
+def test_a_plugins_fixed_test_set_counts_as_a_division(own):
+    _, x, y = own
+
+    class Mine(ob.Dataset):
+        name = "mine"
+        fixed: bool = True
+
+        def load(self):
+            return ob.Units(rows=x, ids=map(str, range(400)), groups=map(str, y.tolist()))
+
+        def split(self, units, seed):
+            return standard_split(units, ["0", "1", "2"], 0 if self.fixed else seed)
+
+    assert not run(Mine(), "msp").failures
+    with pytest.raises(ob.InputError, match="the field `unseen: bool = False`"):
+        run(Mine(fixed=False), "msp")
+
+
 def test_what_needs_more_than_there_is_fails_alone(own):
     assert "needs a last linear layer" in run(feature_layer="body.0").failures["react"]
     report = precomputed(["msp", "knn", "vim", "odin"])
@@ -116,7 +177,8 @@ def test_what_needs_more_than_there_is_fails_alone(own):
 
 
 def test_precomputed_outputs_replace_an_inherited_encoder(own, small, write):
-    text = "extends: small.yaml\ndataset: {name: precomputed, path: outputs.npz, known: [0, 1, 2]}"
+    dataset = "{name: precomputed, path: outputs.npz, known: [0, 1, 2], unseen: true}"
+    text = f"extends: small.yaml\ndataset: {dataset}"
     assert (
         ob.run(write("own.yaml", text))["msp"].results[0].settings["encoder"]["name"]
         == "precomputed"

@@ -233,7 +233,7 @@ def test_each_dataset_keeps_the_contract():
     for dataset in (
         runs(),
         table(),
-        *(cls(path="data.npz", known=KNOWN) for cls in (Arrays, Precomputed)),
+        *(cls(path="data.npz", known=KNOWN, unseen=True) for cls in (Arrays, Precomputed)),
     ):
         check(dataset)
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from oodbench.errors import InputError, ParameterError
 from oodbench.toolkit.arrays import pieces
+from oodbench.toolkit.subjects import deal_subjects
 from oodbench.units import ROLES, Indices, Split, Units
 
 
@@ -23,6 +24,7 @@ def standard_split(
     Train and validation take their share of each class. The rest is dealt to calibration and
     test regardless of class, which makes those two exchangeable, as conformal prediction needs.
     Channels are standardised by the training units alone, unless a fixed `scale` is given.
+    If the units have subjects, those are dealt instead, and only test subjects give unknowns.
     """
     groups = np.array(units.groups)
     if absent := [name for name in known if name not in groups]:
@@ -30,14 +32,19 @@ def standard_split(
     if len(set(known)) < len(known):
         raise ParameterError("known", "should not repeat a class")
     is_known = np.isin(groups, list(known))
-    roles = deal(units, known, seed, np.flatnonzero(is_known))
+    if units.subjects is None:
+        roles = deal(units, known, seed, np.flatnonzero(is_known))
+        roles["test"] = np.union1d(roles["test"], np.flatnonzero(~is_known))
+    else:
+        long_enough = np.flatnonzero(np.diff(units.bounds) >= (window or 1))
+        roles = deal_subjects(units, known, seed, long_enough)
     centre, spread = (0.0, scale) if scale else channel_moments(units, roles["train"])
     return Split(
         classes=list(known),
         train=roles["train"],
         validation=roles["validation"],
         calibration=roles["calibration"],
-        test=np.union1d(roles["test"], np.flatnonzero(~is_known)),
+        test=roles["test"],
         window=window,
         centre=centre,
         scale=spread,
@@ -46,6 +53,9 @@ def standard_split(
 
 def deal(units: Units, known: Sequence[str], seed: int, members: Indices) -> dict[str, Indices]:
     """The standard split's four roles, for these units of the known groups."""
+    if units.subjects is not None:
+        dealt = deal_subjects(units, known, seed, members)
+        return {role: dealt[role] for role in ROLES}
     shuffled = shuffle(units, members, seed)
     groups = np.array(units.groups)[shuffled]
     train: list[int] = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -13,33 +14,39 @@ from pydantic import Field
 import oodbench as ob
 from oodbench.toolkit.arrays import joined, spans
 from oodbench.toolkit.csv_dialect import plain
-from oodbench_datasets.own import Indices, OwnData, parts_of
+from oodbench_datasets.own import Horizon, Indices, OwnData, own_division, parts_of
+from oodbench_datasets.subject_folders import NONE
 
 Array = NDArray[Any]
 
 
-class Arrays(OwnData):
+class OwnArrays(OwnData):
+    subject: str | None = None  # an array, by default any named `subject`, or "none"
+
+
+class Arrays(OwnArrays):
     """Arrays `x` and `y` in a .npz file. Classes that `known` leaves out are the unknowns."""
 
     name = "arrays"
     window: int | None = Field(default=None, ge=1)  # if x is runs of (steps, channels)
+    horizon: Horizon = None
 
     def load(self) -> ob.Units:
         with _opened(self.path) as stored:
             if "x" not in stored.names and {"features", "logits"} & stored.names.keys():
                 raise ob.InputError(f"{self.path}: holds outputs, so its dataset is `precomputed`")
             rows = stored.numbers("x")
-            ids, groups = stored.units(len(rows))
+            units = stored.units(rows[:, None] if rows.ndim == 1 else rows, self.subject)
         if self.window is None:
-            return ob.Units(rows=rows[:, None] if rows.ndim == 1 else rows, ids=ids, groups=groups)
+            return units
         if rows.ndim != 3:
             problem = f"with a `window`, x should be (runs, steps, channels), not {rows.shape}"
             raise ob.InputError(f"{self.path}: {problem}")
         lengths, rows = [rows.shape[1]] * len(rows), rows.reshape(-1, rows.shape[2])
-        return ob.Units(rows=rows, ids=ids, groups=groups, lengths=lengths)
+        return replace(units, rows=rows, lengths=lengths)
 
 
-class Precomputed(OwnData):
+class Precomputed(OwnArrays):
     """Arrays `features`, `logits` or both, with `y`. It needs no encoder."""
 
     name = "precomputed"
@@ -64,9 +71,9 @@ class Precomputed(OwnData):
                 raise ob.InputError(f"{self.path}: {shapes}; each should be (samples, columns)")
             sides = list(outputs.values())
             rows = joined(np.hstack([side[span] for side in sides]) for span in spans(sides[0]))
-            ids, groups = stored.units(len(rows))
+            units = stored.units(rows, self.subject)
         channels = [f"{name} {n}" for name, array in outputs.items() for n in range(array.shape[1])]
-        return ob.Units(rows=rows, ids=ids, groups=groups, channels=channels)
+        return replace(units, channels=channels)
 
     def split(self, units: ob.Units, seed: int) -> ob.Split:
         logits = sum(name.startswith("logits") for name in units.channels)
@@ -74,6 +81,13 @@ class Precomputed(OwnData):
             raise ob.InputError(
                 f"{self.path} has {logits} logits, so `known` should list that many classes, in "
                 f"their order, and not {len(self.known)}"
+            )
+        # With features alone, the encoder is a probe, so the harness cannot know of the model.
+        if own_division(units) is None and not self.unseen:
+            raise ob.InputError(
+                f"{self.path}: has no array `split`, so the model that made these outputs may be "
+                "tested on its own training data. Add a `split` of train and test; or if the "
+                "model saw none of these units, write `unseen: true` under `dataset`"
             )
         return super().split(units, seed)
 
@@ -129,16 +143,24 @@ class _Stored:
             array = array.astype(np.int64)
         return np.char.strip(array.ravel().astype(str))
 
-    def units(self, count: int) -> tuple[list[str], list[str]]:
-        """The ids and the groups."""
-        ids, groups = [str(n) for n in range(count)], self.texts(count, "y", "labels").tolist()
+    def units(self, rows: Array, subject: str | None) -> ob.Units:
+        """One for each of these rows."""
+        count, subjects = len(rows), None
+        names = [plain(subject)] if subject else sorted({"subject", "subjects"} & {*self.names})
+        if names and subject != NONE:
+            subjects = np.char.lower(self.texts(count, *names)).tolist()
+        groups = self.texts(count, "y", "labels").tolist()
+        return ob.Units(rows=rows, ids=self._ids(count), groups=groups, subjects=subjects)
+
+    def _ids(self, count: int) -> list[str]:
+        ids = [str(n) for n in range(count)]
         if "split" not in self.names:
-            return ids, groups
+            return ids
         parts = parts_of(words := self.texts(count, "split"))
         if (odd := np.flatnonzero(parts == "")).size:
             problem = f"is {words[odd[0]]!s:.40}, but should be train, validation or test"
             raise ob.InputError(f"{self.file}: split[{odd[0]}] {problem}")
-        return [f"{part}/{name}" for part, name in zip(parts, ids, strict=True)], groups
+        return [f"{part}/{name}" for part, name in zip(parts, ids, strict=True)]
 
 
 @contextmanager

@@ -12,8 +12,9 @@ class Digits(ob.Dataset):
 
     name = "digits"
     paper = "Alpaydin and Kaynak 1998, Optical Recognition of Handwritten Digits (UCI)"
-    split_parameters = {"known"}
+    split_parameters = {"known", "unseen"}
     known: list[int] = Field(default=[0, 1, 2, 3, 4, 5], min_length=2)
+    unseen: bool = False  # true if a model that was trained elsewhere saw none of these units
 
     def load(self) -> ob.Units:
         from sklearn.datasets import load_digits

@@ -3,11 +3,15 @@
 import re
 from itertools import combinations
 from pathlib import Path
+from typing import Literal
+
+from pydantic import PositiveInt
 
 import oodbench as ob
 from oodbench_datasets import image_files
 from oodbench_datasets.images import Images
 from oodbench_datasets.published import PUBLISHED, item
+from oodbench_datasets.subject_folders import subjects_of
 
 
 class PublishedImages(Images):
@@ -83,7 +87,11 @@ class ImageFolder(Images):
     """Your images, as PATH/CLASS/..., or as PATH/train/CLASS/... and PATH/test/CLASS/..."""
 
     name = "image-folder"
+    split_parameters = {*Images.split_parameters, "unseen"}
     path: Path
+    # Which folder level under the class, if any, names the subject.
+    subject: Literal["folder", "none"] | PositiveInt | None = None
+    unseen: bool = False  # true if a model that was trained elsewhere saw none of these images
 
     def own_images(self) -> ob.Units:
         if not self.path.is_dir():
@@ -99,10 +107,12 @@ class ImageFolder(Images):
             if spellings.setdefault(name.lower(), name) != name:
                 first = spellings[name.lower()]
                 raise ob.InputError(f"{self.path}: are {first} and {name} one class? Rename one")
+        subjects = subjects_of(files, [place[2:-1] for place in places], self.subject)
         return ob.Units(
             rows=image_files.stack(lambda file: image_files.read_file(file, self.size), files),
             ids=["/".join(place) for place in places],
             groups=[place[1] for place in places],
+            subjects=subjects,
             notes=notes,
         )
 

@@ -11,8 +11,10 @@ from pydantic import Field, PositiveInt
 
 import oodbench as ob
 from oodbench.toolkit import arrays, duplicates
-from oodbench.toolkit.splits import shuffle, standard_split
+from oodbench.toolkit.splits import deal, shuffle
+from oodbench.toolkit.subjects import deal_subjects
 from oodbench_datasets.outlier_sets import NAME_OR_MAPPING, OutlierSet
+from oodbench_datasets.own import shared_subjects
 
 Indices = NDArray[np.int64]
 WHITE = 255.0
@@ -51,7 +53,10 @@ class Images(ob.Dataset):
             notes += new_notes
         pieces = (piece for each in rows for piece in arrays.pieces(each))
         images = arrays.joined(pieces) if self.outliers else own.rows
-        return _without_copies(ob.Units(rows=images, ids=ids, groups=groups, notes=notes))
+        # Each image of an outlier set is a subject of its own.
+        subjects = own.subjects and [*own.subjects, *ids[len(own.ids) :]]
+        units = ob.Units(rows=images, ids=ids, groups=groups, subjects=subjects, notes=notes)
+        return _without_copies(units)
 
     def split(self, units: ob.Units, seed: int) -> ob.Split:
         groups = np.array(units.groups)
@@ -59,11 +64,17 @@ class Images(ob.Dataset):
         known = self._known(sorted(set(groups[np.isin(parts, ["train", "all"])].tolist())))
         is_known = np.isin(groups, known)
 
-        roles = {}
-        if "all" in parts:
-            dealt = standard_split(units, known, seed, scale=WHITE)
+        roles, division = {}, None if "all" in parts else parts
+        unknown = np.flatnonzero(~is_known & np.isin(parts, ["test", "all"]))
+        if division is None or units.subjects:
+            if units.subjects:
+                members = np.union1d(np.flatnonzero(is_known), unknown)
+                dealt = deal_subjects(units, known, seed, members, parts=division)
+                unknown = np.intersect1d(unknown, dealt["test"])
+            else:
+                dealt = deal(units, known, seed, np.flatnonzero(is_known))
             for role in ("train", "validation", "calibration", "test"):
-                members = dealt.role(role)[is_known[dealt.role(role)]]
+                members = dealt[role][is_known[dealt[role]]]
                 # A second draw, because the first one decided the roles.
                 roles[role] = self._first(role, shuffle(units, members, f"{seed}/{role}"))
         else:
@@ -72,7 +83,7 @@ class Images(ob.Dataset):
                 roles[held_out] = self._first(held_out, members, max(len(members) // share, 1))
                 roles[part] = self._first(part, members[len(roles[held_out]) :])
 
-        tested = [roles["test"], np.flatnonzero(~is_known & np.isin(parts, ["test", "all"]))]
+        tested = [roles["test"], unknown]
         pool = [np.arange(0)]
         for outliers in self.outliers:
             # The same for every seed, so that no seed's pool holds another's test images.
@@ -89,6 +100,7 @@ class Images(ob.Dataset):
             pool=np.sort(np.concatenate(pool)),
             families={outliers.name: outliers.family for outliers in self.outliers},
             scale=WHITE,
+            notes=shared_subjects(units, division),
         )
 
     def _known(self, classes: list[str]) -> list[str]:
@@ -110,8 +122,11 @@ class Images(ob.Dataset):
 
 
 def _without_copies(units: ob.Units) -> ob.Units:
-    """Keep the first of identical images, so that none is both trained on and tested."""
-    originals = duplicates.originals(units).tolist()
+    """Keep one of identical images: a training image if any is, since a model may know it."""
+    firsts = duplicates.originals(units).tolist()
+    trained = [unit for unit, name in enumerate(units.ids) if name.startswith("train/")]
+    preferred = {firsts[unit]: unit for unit in reversed(trained)}
+    originals = [preferred.get(first, first) for first in firsts]
     copies = [unit for unit, original in enumerate(originals) if unit != original]
     if not copies:
         return units
@@ -125,4 +140,6 @@ def _without_copies(units: ob.Units) -> ob.Units:
     note = f"Images left out as exact copies: {len(copies):,}. For example, {example}."
     ids = [units.ids[unit] for unit in kept]
     rows = arrays.joined(arrays.pieces(units.rows, np.array(kept)))
-    return replace(units, rows=rows, ids=ids, groups=groups, notes=[*units.notes, note])
+    subjects = units.subjects and [units.subjects[unit] for unit in kept]
+    notes = [*units.notes, note]
+    return replace(units, rows=rows, ids=ids, groups=groups, subjects=subjects, notes=notes)

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 import oodbench as ob
 from oodbench.toolkit.splits import standard_split
@@ -34,14 +35,16 @@ class Nppad(ob.Dataset):
 
     name = "nppad"
     paper = "Qi et al. 2022, Scientific Data 9, 766"
-    split_parameters = {"window", "known", "family_mean"}
+    split_parameters = {"window", "horizon", "known", "family_mean", "unseen"}
     window: int = Field(default=30, ge=1)
+    horizon: PositiveInt | Literal["whole"] = "whole"  # in rows; the paper scores whole runs
     known: list[str] = Field(default=["LOCA", "SGTR", "MSLB", "FLB"], min_length=2)
     drop: list[str] = []  # runs to leave out, such as LOCAC/26
     distinct: bool = False  # count each trajectory once
     noise: float = Field(default=0.0, ge=0)  # on every run, as a share of each channel's spread
     drift: float = Field(default=0.0, ge=0)  # on test runs, as such a share each hour
     family_mean: bool = False  # also report the mean of the unknown families' figures
+    unseen: bool = False  # true if a model that was trained elsewhere saw none of these units
 
     @property
     def folder(self) -> Path:
@@ -68,7 +71,8 @@ class Nppad(ob.Dataset):
         split = standard_split(steady, self.known, seed, self.window)
         unknown = set(units.groups) - set(self.known) if self.family_mean else set()
         test = split.test + len(steady.ids) if self.drift else split.test
-        return replace(split, test=test, families=dict.fromkeys(sorted(unknown), "family-mean"))
+        families = dict.fromkeys(sorted(unknown), "family-mean")
+        return replace(split, test=test, families=families, horizon=self.horizon)
 
     def _published(self) -> ob.Units:
         files = {

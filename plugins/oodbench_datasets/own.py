@@ -6,27 +6,30 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 import oodbench as ob
 from oodbench.toolkit.csv_dialect import plain
 from oodbench.toolkit.duplicates import originals
 from oodbench.toolkit.splits import channel_moments, deal, shuffle
+from oodbench.toolkit.subjects import deal_subjects
 
 Indices = NDArray[np.int64]
 PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 PARTS |= dict.fromkeys(["val", "valid", "validation"], "validation")
+Horizon = PositiveInt | Literal["whole"] | None  # see ob.Split
 
 
 class OwnData(ob.Dataset):
     """Where the user has divided the units, their ids start with train/, validation/ or test/."""
 
-    split_parameters = {"known", "pool", "repeats"}
+    split_parameters = {"known", "pool", "repeats", "horizon", "unseen"}
     path: Path
     known: list[str | int] = Field(min_length=2)
     pool: list[str | int] = []  # unknown classes to train or tune on, which are never tested
     # "chance" if equal units are separate observations, as in counts or categories.
     repeats: Literal["copies", "chance"] | None = None
+    unseen: bool = False  # true if a model that was trained elsewhere saw none of these units
 
     def sources(self) -> list[Path]:
         if not self.path.exists():
@@ -41,13 +44,12 @@ class OwnData(ob.Dataset):
         groups = np.array(units.groups)
         original = np.arange(len(groups)) if self.repeats == "chance" else originals(units, window)
         is_known, in_pool = np.isin(groups, known), np.isin(groups, pooled)
-        parts = np.array([name.partition("/")[0] for name in units.ids])
-        divided = set(parts) <= set(PARTS.values())
+        parts = own_division(units)
 
         # Copies of one unit get one role, or else are left out.
         usable = np.diff(units.bounds) >= (window or 1)
         usable &= ~(in_pool & np.isin(original, original[~in_pool]))
-        if divided:
+        if parts is not None:
             stage = (parts != "train").astype(int) + (parts == "test")
             earliest = stage.copy()
             np.minimum.at(earliest, original, stage)
@@ -56,22 +58,30 @@ class OwnData(ob.Dataset):
         # A known copy of an unknown unit is left out. In the test set alone, it would make that
         # set unlike the calibration set.
         both = usable & is_known & np.isin(original, original[unknown])
+        left_out = both | _under_a_second_subject(units, original, usable & ~both)
         if self.repeats is None and _too_many(
-            int(both.sum()), np.bincount(original[is_known]).max(), total=int(is_known.sum())
+            int(left_out.sum()), np.bincount(original[is_known]).max(), total=int(is_known.sum())
         ):
             raise ob.InputError(
                 "many units are equal. If that is chance, as with counts or categories, write "
                 "`repeats: chance`; if they are copies of one observation, `repeats: copies`"
             )
-        usable &= ~both
-        free = np.flatnonzero(usable & is_known)
-        first = np.sort(free[np.unique(original[free], return_index=True)[1]])
-        dealt = _divide(units, parts, first, seed) if divided else deal(units, known, seed, first)
-        dealt["test"] = np.concatenate([dealt["test"], np.flatnonzero(unknown)])
-        roles = {
-            role: np.flatnonzero(usable & np.isin(original, original[members]))
-            for role, members in dealt.items()
-        }
+        usable &= ~left_out
+        if units.subjects is not None:
+            roles = deal_subjects(units, known, seed, np.flatnonzero(usable), pooled, parts)
+        else:
+            free = np.flatnonzero(usable & is_known)
+            first = np.sort(free[np.unique(original[free], return_index=True)[1]])
+            if parts is None:
+                dealt = deal(units, known, seed, first)
+            else:
+                dealt = _divide(units, parts, first, seed)
+            dealt["test"] = np.concatenate([dealt["test"], np.flatnonzero(unknown)])
+            roles = {
+                role: np.flatnonzero(usable & np.isin(original, original[members]))
+                for role, members in dealt.items()
+            }
+            roles["pool"] = np.flatnonzero(usable & in_pool)
         centre, scale = self.scaling(units, roles["train"]) if len(roles["train"]) else (0.0, 1.0)
         return ob.Split(
             classes=known,
@@ -79,16 +89,45 @@ class OwnData(ob.Dataset):
             validation=roles["validation"],
             calibration=roles["calibration"],
             test=roles["test"],
-            pool=np.flatnonzero(usable & in_pool),
+            pool=roles["pool"],
             window=window,
+            horizon=getattr(self, "horizon", None),
             centre=centre,
             scale=scale,
+            notes=shared_subjects(units, parts),
         )
 
     def scaling(
         self, units: ob.Units, train: Indices
     ) -> tuple[NDArray[np.float64] | float, NDArray[np.float64] | float]:
         return channel_moments(units, train)
+
+
+def own_division(units: ob.Units) -> NDArray[np.str_] | None:
+    """Each unit's part, if the user has divided them."""
+    parts = np.array([name.partition("/")[0] for name in units.ids])
+    return parts if set(parts) <= set(PARTS.values()) else None
+
+
+def shared_subjects(units: ob.Units, parts: NDArray[np.str_] | None) -> list[str]:
+    """A note if the user's own test part shares subjects with another part."""
+    if units.subjects is None or parts is None:
+        return []
+    subjects = np.array(units.subjects)
+    seen = (parts == "test") & np.isin(subjects, subjects[parts != "test"])
+    note = f"Test units left out because another part has their subject: {seen.sum():,}."
+    return [note] if seen.any() else []
+
+
+def _under_a_second_subject(
+    units: ob.Units, original: Indices, usable: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """Copies of one unit can share a role only if they are kept for a single subject."""
+    if units.subjects is None:
+        return np.zeros_like(usable)
+    subjects, first = np.array(units.subjects), np.full(len(original), len(original) - 1)
+    np.minimum.at(first, original[usable], np.flatnonzero(usable))
+    return np.asarray(usable & (subjects != subjects[first[original]]))
 
 
 def _too_many(*counts: int, total: int) -> bool:

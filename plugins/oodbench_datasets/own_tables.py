@@ -6,20 +6,22 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 import oodbench as ob
 from oodbench.toolkit import arrays
 from oodbench.toolkit.csv_dialect import plain
 from oodbench.toolkit.files import visible_files
 from oodbench_datasets.many_files import join_runs, read_ahead
-from oodbench_datasets.own import PARTS, Indices, OwnData, parts_of
+from oodbench_datasets.own import PARTS, Horizon, Indices, OwnData, parts_of
+from oodbench_datasets.subject_folders import FOLDER, NONE, subjects_of
 
 if TYPE_CHECKING:
     from oodbench_datasets.table_files import Table
@@ -32,6 +34,7 @@ class OwnTables(OwnData):
     channels: list[str] | None = Field(default=None, min_length=1)  # by default, all the others
     ignore: list[str] = []
     time: str | None = None  # a column to sort each run by
+    horizon: Horizon = None
     step_seconds: float | None = Field(default=None, gt=0)  # for times to rejection
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -41,6 +44,14 @@ class OwnTables(OwnData):
         from oodbench_datasets.table_files import Format, Table
 
         return Table.read(file, Format(self.encoding, self.decimal, self.header_line))
+
+    def _subject_column(self, table: Table, subject: str | int | None) -> str | None:
+        """The one that the suite names, or by default one named `subject`."""
+        if subject is None and "subject" in {*table.names} - {*map(plain, self.ignore)}:
+            return "subject"
+        if isinstance(subject, str) and subject != NONE:
+            return _column(table, subject, "subject")
+        return None
 
     def _measurements(
         self, table: Table, taken: Set[str], runs: Sequence[Indices]
@@ -86,19 +97,36 @@ class OwnTables(OwnData):
         return f"Channels: {read}." + (f" Other columns: {left}." if left else "")
 
 
+@dataclass(frozen=True)
+class _RunFile:
+    path: Path
+    group: str
+    folders: Sequence[str]  # between its class's folder and the file
+
+
 class CsvRuns(OwnTables):
     """Files PATH/CLASS/RUN.csv, with a header, and then a row for each time step."""
 
     name = "csv-runs"
     split_parameters = {*OwnData.split_parameters, "window"}
     window: int = Field(default=30, ge=1)
+    # A column, "folder" or the number of a folder level under the class, or "none".
+    subject: str | PositiveInt | None = None
 
     def load(self) -> ob.Units:
-        files, groups, notes = self._files()
-        ids = sorted(files)
+        found, notes = self._files()
+        ids = sorted(found)
+        files = {run: found[run].path for run in ids}
         columns: set[str] = set()
-        runs = read_ahead(lambda run: self._run(files[run], columns), ids)
+        named: dict[Path, str] = {}
+        runs = read_ahead(lambda run: self._run(files[run], columns, named), ids)
         headers, lengths, rows = join_runs(runs)
+        if not named:
+            subjects = subjects_of([*files.values()], [found[r].folders for r in ids], self.subject)
+        elif unnamed := [file for file in files.values() if file not in named]:
+            raise ob.InputError(f"{unnamed[0]}: names no subject, unlike {min(named)}")
+        else:
+            subjects = [named[file] for file in files.values()]
         usual = Counter(headers).most_common(1)[0][0]
         for run, own in zip(ids, headers, strict=True):
             if odd := {*own} ^ {*usual}:
@@ -112,24 +140,33 @@ class CsvRuns(OwnTables):
         return ob.Units(
             rows=rows,
             ids=ids,
-            groups=[groups[run] for run in ids],
+            groups=[found[run].group for run in ids],
+            subjects=subjects,
             lengths=lengths,
             channels=channels,
             step_seconds=self.step_seconds,
             notes=[self._account(columns, channels), *notes],
         )
 
-    def _run(self, file: Path, columns: set[str]) -> tuple[tuple[str, ...], Rows]:
-        """Its channels and its rows. All its columns are added to `columns`."""
+    def _run(
+        self, file: Path, columns: set[str], subjects: dict[Path, str]
+    ) -> tuple[tuple[str, ...], Rows]:
+        """Its channels and its rows. Its columns and any subject are added to those given."""
         table = self._read(file)
         columns.update(table.names)
         # The folder gives the class, and a column that repeats it would give it away.
-        taken = {"label", "class", "run", "run_id"}
+        taken = {"label", "class", "run", "run_id", "subject"}
+        if self.subject != FOLDER and (column := self._subject_column(table, self.subject)):
+            taken.add(column)
+            if len(table):
+                subjects[file] = _subject_of_run(
+                    table, column, np.arange(len(table)), _spelt_one_way(table, column)
+                )
         names, rows, (order,) = self._measurements(table, taken, [np.arange(len(table))])
         return tuple(names), rows[order]
 
-    def _files(self) -> tuple[dict[str, Path], dict[str, str], list[str]]:
-        """Each run's file and class by its id, and a note about any other files."""
+    def _files(self) -> tuple[dict[str, _RunFile], list[str]]:
+        """Each run's file by its id, and a note about any other files."""
         layout = (
             "runs should be at CLASS/RUN.csv in a folder; one long table is the dataset `table`"
         )
@@ -138,8 +175,7 @@ class CsvRuns(OwnTables):
         if not tables:
             raise ob.InputError(f"{self.path}: holds no runs: {layout}")
         divided = all(plain(file.parts[0]) in PARTS for file in tables)
-        files: dict[str, Path] = {}
-        groups: dict[str, str] = {}
+        files: dict[str, _RunFile] = {}
         spellings: dict[str, str] = {}
         for file in tables:
             part, *rest = file.parts if divided else ("", *file.parts)
@@ -147,15 +183,15 @@ class CsvRuns(OwnTables):
                 raise ob.InputError(f"{self.path / file}: is in no class's folder: {layout}")
             run = _id([PARTS.get(plain(part), ""), *rest[:-1], ENDING.sub("", rest[-1])])
             if run in files:
-                raise ob.InputError(f"{files[run]} and {self.path / file} name the same run")
-            files[run], groups[run] = self.path / file, rest[0]
+                raise ob.InputError(f"{files[run].path} and {self.path / file} name the same run")
+            files[run] = _RunFile(self.path / file, rest[0], rest[1:-1])
             if (other := spellings.setdefault(plain(rest[0]), rest[0])) != rest[0]:
                 raise ob.InputError(f"{self.path}: {other} and {rest[0]} differ only in spelling")
         others = sorted({*found} - {*tables})
         note = (
             f"Files left out as not runs: {len(others):,}, such as {others[0]}." if others else ""
         )
-        return files, groups, [note] if note else []
+        return files, [note] if note else []
 
 
 class LongTable(OwnTables):
@@ -165,6 +201,7 @@ class LongTable(OwnTables):
     label: str = "label"
     run: str | list[str] = Field(default="run", min_length=1)  # the columns that identify a run
     window: int | None = Field(default=None, ge=1)  # without it, each row is a unit
+    subject: str | None = None  # a column, or "none"
 
     def load(self) -> ob.Units:
         if self.path.is_dir():
@@ -184,18 +221,32 @@ class LongTable(OwnTables):
             if (odd := np.flatnonzero(parts == "")).size:
                 raise table.fault(int(odd[0]), "split", "should be train, validation or test")
         runs = self._runs(table, keys, labels, parts) if keys else {}
-        names, rows, ordered = self._measurements(table, {label, "split", *keys}, [*runs.values()])
+        taken, subjects = {label, "split", "subject", *keys}, None
+        if column := self._subject_column(table, self.subject):
+            taken.add(column)
+            by_row = _spelt_one_way(table, column)
+            by_run = [_subject_of_run(table, column, run, by_row, keys) for run in runs.values()]
+            subjects = by_run or np.char.lower(by_row).tolist()
+        names, rows, ordered = self._measurements(table, taken, [*runs.values()])
         if not runs:
             names, rows = self._without_counters(names, rows, None)
             ids = [_id([part, str(n)]) for n, part in enumerate(parts)]
             notes = [self._account({*table.names}, names)]
-            return ob.Units(rows=rows, ids=ids, groups=labels.tolist(), channels=names, notes=notes)
+            return ob.Units(
+                rows=rows,
+                ids=ids,
+                groups=labels.tolist(),
+                subjects=subjects,
+                channels=names,
+                notes=notes,
+            )
         lengths = [len(run) for run in ordered]
         names, rows = self._without_counters(names, rows[np.concatenate(ordered)], lengths)
         return ob.Units(
             rows=rows,
             ids=list(runs),
             groups=[str(labels[run[0]]) for run in ordered],
+            subjects=subjects,
             lengths=lengths,
             channels=names,
             step_seconds=self.step_seconds,
@@ -238,6 +289,19 @@ def _column(table: Table, name: str, option: str = "") -> str:
         hint = f" (the option `{option}` names it)" if option else ""
         raise ob.InputError(f"{table.file}, line {table.format.header_line}: {problem}{hint}")
     return plain(name)
+
+
+def _subject_of_run(
+    table: Table, column: str, rows: Indices, subjects: NDArray[np.str_], keys: Sequence[str] = ()
+) -> str:
+    first = str(subjects[rows[0]])
+    if (odd := rows[subjects[rows] != first]).size:
+        problem = f"a run has one subject, and this one began with {first!r:.40}"
+        if keys:
+            columns = ", ".join([column, *keys])
+            problem += f"; if runs are numbered afresh for each subject, write `run: [{columns}]`"
+        raise table.fault(int(odd[0]), column, problem)
+    return plain(first)
 
 
 def _spelt_one_way(table: Table, name: str) -> NDArray[np.str_]:

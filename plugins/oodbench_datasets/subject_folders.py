@@ -1,0 +1,31 @@
+"""Reads subjects from the folders under each class, as in CLASS/SUBJECT/RUN.csv."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import oodbench as ob
+from oodbench.toolkit.csv_dialect import plain
+
+FOLDER, NONE = "folder", "none"  # as values of the option `subject`
+
+
+def subjects_of(
+    files: Sequence[Path], folders: Sequence[Sequence[str]], subject: str | int | None
+) -> list[str] | None:
+    """Each file's subject. `folders` are those between its class's folder and the file."""
+    if subject == NONE:
+        return None
+    if subject is None:
+        for file, own in zip(files, folders, strict=True):
+            if own:
+                raise ob.InputError(
+                    f"{file}: is in a folder, {own[0]!r:.40}, under its class. If such a folder "
+                    "is a subject, such as a person or a machine, write `subject: folder`, so "
+                    "that none is both trained on and tested; if it means nothing, `subject: none`"
+                )
+        return None
+    level = 1 if subject == FOLDER else int(subject)
+    for file, own in zip(files, folders, strict=True):
+        if len(own) < level:
+            raise ob.InputError(f"{file}: is in no subject's folder, at level {level} of its class")
+    return [plain(own[level - 1]) for own in folders]
