@@ -3,17 +3,20 @@
 import inspect
 from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, is_dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from oodbench import imports
 from oodbench.components import Component, Dataset
+from oodbench.digests import content_digest, digest, files_digest
 from oodbench.errors import InputError
-from oodbench.fingerprint import Code, content_digest, digest, files_digest
+from oodbench.fingerprint import Code
 from oodbench.live_code import code_of_object, same_state
-from oodbench.parameters import schema_of
+from oodbench.parameters import defaults_of, schema_of
 
 C = TypeVar("C", bound=Component, covariant=True)
 
@@ -54,12 +57,22 @@ class Choice(Generic[C]):
     def file(self) -> str | None:
         return getattr(inspect.getmodule(self.cls), "__file__", None)
 
+    @property
+    def paths(self) -> list[Path]:
+        """The files and folders that its own parameters name."""
+        return _paths_in(self.with_members(lambda _: None))
+
+    @property
+    def users_modules(self) -> set[str]:
+        """Those that define or help it, and are neither the harness nor a built-in plugin."""
+        homes = (base.__module__ for base in self.cls.__mro__)
+        return {*self.code.users_files, *filter(imports.is_users, homes)}
+
     def key(self, ignoring: Set[str] = frozenset()) -> str:
         """Changes with the code, the parameters, and any file that a parameter names."""
         parameters = {n: v for n, v in self.with_members(Choice.key).items() if n not in ignoring}
-        paths: list[Path] = []
-        map_paths(parameters, paths.append)
-        return digest(self.cls.name, _plain(parameters, str), files_digest(paths), self.code.key)
+        files = files_digest(_paths_in(parameters))
+        return digest(self.cls.name, _plain(parameters, str), files, self.code.key)
 
     def settings(self) -> dict[str, Any]:
         """For a stored result, which is shared, and so names files by content, not by folder."""
@@ -70,6 +83,10 @@ class Choice(Generic[C]):
             return f"{path.name}#{content_digest(path)[:8]}"
 
         return {"name": self.cls.name, **_plain(self.with_members(Choice.settings), show)}
+
+    def default_settings(self) -> dict[str, Any]:
+        """In the form that `settings` has."""
+        return _default_settings(cast(type, self.cls))
 
     def with_members(self, change: Callable[["Choice[Any]"], object]) -> dict[str, Any]:
         return {
@@ -95,6 +112,17 @@ def parameters_of(component: Component) -> dict[str, Any]:
 
 def _lists_choices(value: object) -> bool:
     return isinstance(value, list) and any(isinstance(item, Choice) for item in value)
+
+
+@lru_cache(maxsize=64)  # a schema is slow to make, and the rows of a grid share it
+def _default_settings(cls: type) -> dict[str, Any]:
+    return _plain(defaults_of(schema_of(cls)), lambda path: path.name)
+
+
+def _paths_in(parameters: dict[str, Any]) -> list[Path]:
+    paths: list[Path] = []
+    map_paths(parameters, paths.append)
+    return paths
 
 
 def _plain(parameters: dict[str, Any], show_path: Callable[[Path], object]) -> dict[str, Any]:

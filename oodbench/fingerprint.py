@@ -1,8 +1,6 @@
-"""Digests of code and files, so that a change to either gives a new cache key."""
+"""Digests of code, so that a change to it gives a new cache key."""
 
 import ast
-import hashlib
-import json
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,50 +9,39 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from uuid import uuid4
 
-from oodbench import imports
+from oodbench import imports, libraries, observing
 from oodbench.components import Component
+from oodbench.digests import digest as digest
+from oodbench.digests import files_digest as files_digest
 from oodbench.errors import InputError
-from oodbench.toolkit.files import files_under
+from oodbench.reads import Reads
+
+# Libraries that open files in compiled code, where no observer can see it.
+NATIVE_READERS = frozenset(
+    {"cv2", "duckdb", "h5py", "lmdb", "netCDF4", "onnxruntime", "polars", "pyarrow"}
+    | {"safetensors", "soundfile", "tables"}
+)
 
 # The source that each imported module was first seen with. If its file is edited later, this
 # process still runs the old code, and must not store what that makes under the new code's key.
 _first_seen: dict[int, tuple[ModuleSpec, bytes]] = {}
 
 
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
-
-
-def files_digest(paths: Iterable[Path]) -> str:
-    """Changes when a file at or under one of the paths is written, added or removed."""
-    stats = {str(file): file.stat() for path in paths for file in _files(path)}
-    return digest([[name, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in stats.items()])
-
-
-def content_digest(path: Path) -> str:
-    """The same for a copy of the file or folder on another machine."""
-    contents = {}
-    for file in _files(path):
-        with file.open("rb") as stream:
-            name = file.relative_to(path).as_posix()
-            contents[name] = hashlib.file_digest(stream, "sha256").hexdigest()
-    return digest(contents)
-
-
-def _files(path: Path) -> Iterator[Path]:
-    return filter(Path.is_file, files_under(path))
-
-
 @dataclass(frozen=True)
 class Code:
     source: str  # the same on every machine for the same code
-    libraries: str  # changes when a library that the code imports is installed again
+    surroundings: str  # changes with the libraries that it imports, and the place where it lies
     not_yet_imported: dict[str, bytes]
     modules: frozenset[str]  # those whose source was read
+    users_files: dict[str, Path]  # of those that are neither the harness nor a built-in plugin
+    libraries: frozenset[str]  # the installed packages that it imports
+    reads: Reads  # what it read as it was imported
+    imports_by_name: bool  # true if it imports modules by a name that it computes
+    reads_natively: bool  # true if it uses a library that opens files without Python's help
 
     @property
     def key(self) -> str:
-        return digest(self.source, self.libraries)
+        return digest(self.source, self.surroundings, self.reads)
 
     def check_unchanged(self) -> None:
         """A module that is imported late may be newer than the source that made the key."""
@@ -69,9 +56,9 @@ def code_of(cls: type, registered_by: str | None = None, also: Iterable[str] = (
     Comments and formatting do not count, nor do the other components in those modules.
     `also` names more modules that the class will import.
     """
-    homes = {cls.__module__, registered_by or cls.__module__}
+    also, homes = list(also), {cls.__module__, registered_by or cls.__module__}
     own_packages = {"oodbench", *map(imports.top_level, homes)}
-    sources, late = {}, {}
+    sources, late, users = {}, {}, {}
 
     def read(spec: ModuleSpec) -> ast.Module:
         source, others = source_of(spec), frozenset[str]()
@@ -83,6 +70,8 @@ def code_of(cls: type, registered_by: str | None = None, also: Iterable[str] = (
         sources[spec.name] = text
         if spec.name not in sys.modules:
             late[spec.name] = source
+        if imports.is_users(spec.name):
+            users[spec.name] = tree
         return tree
 
     roots = [*homes, *also, *(base.__module__ for base in cls.__mro__)]
@@ -90,11 +79,58 @@ def code_of(cls: type, registered_by: str | None = None, also: Iterable[str] = (
     reached = imports.reach(roots, read, own_packages)
     if homes.isdisjoint(sources):
         sources[""] = uuid4().hex  # with no source to compare, nothing can be reused
-    # Installing a library writes all of its files anew, so those that are imported tell enough.
-    unread = [s.origin for n, s in reached.items() if n not in {*sources, *homes} and s.origin]
-    libraries = files_digest(map(Path, sorted(unread)))
-    source = digest(cls.__qualname__, sorted(sources.values()))
-    return Code(source, libraries, late, frozenset(sources.keys() - {""}))
+    unread = [spec for name, spec in reached.items() if name not in {*sources, *homes}]
+    installed = {imports.top_level(s.name) for s in unread if imports.is_installed(s)}
+    compiled = [Path(s.origin) for s in unread if s.origin and not imports.is_installed(s)]
+    users_files = {name: Path(reached[name].origin or "") for name in users}
+    # A copy of the code in another folder may find other files beside itself.
+    places = sorted(map(str, users_files.values()))
+    stamps = {name: libraries.stamp(name) for name in installed}
+    used = [*also, *(package for tree in users.values() for package in _packages_used(tree))]
+    read_on_import = observing.read_on_import([*users, *installed])
+    known = {*(f"file:{place}" for place in places), *(f"library:{name}" for name in installed)}
+    return Code(
+        source=digest(cls.__qualname__, sorted(sources.values())),
+        surroundings=digest(stamps, files_digest(sorted(compiled)), places),
+        not_yet_imported=late,
+        modules=frozenset(sources.keys() - {""}),
+        users_files=users_files,
+        libraries=frozenset(installed),
+        reads={name: state for name, state in read_on_import.items() if name not in known},
+        imports_by_name=any(map(_imports_by_name, users.values())),
+        reads_natively=not NATIVE_READERS.isdisjoint(map(imports.top_level, used)),
+    )
+
+
+def _packages_used(tree: ast.Module) -> Iterator[str]:
+    """Not those that the module imports only for the other components in it."""
+    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                if (alias.asname or imports.top_level(alias.name)) in {"*", *names}:
+                    yield getattr(node, "module", None) or alias.name
+
+
+def _imports_by_name(tree: ast.Module) -> bool:
+    """Python gives no sign of such an import if it has the module already.
+
+    One that a statement at the top of a module keeps in a variable is found by `imports.held_by`.
+    """
+    statements = [node for node in tree.body if not _only_holds_a_module(node)]
+    nodes = (node for statement in statements for node in ast.walk(statement))
+    return any(map(_is_import_call, nodes))
+
+
+def _only_holds_a_module(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Assign) and _is_import_call(node.value)
+
+
+def _is_import_call(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
+            return name in ("import_module", "__import__", "resolve_name")
+    return False
 
 
 def source_of(spec: ModuleSpec) -> bytes:

@@ -5,9 +5,13 @@ import importlib.util
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Set
+from functools import cache
 from importlib.machinery import ModuleSpec
+from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
+
+INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 
 
 def top_level(name: str) -> str:
@@ -61,7 +65,29 @@ def is_installed(spec: ModuleSpec) -> bool:
 
 
 def is_installed_path(place: str) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(Path(place).parts)
+    return not INSTALL_FOLDERS.isdisjoint(Path(place).parts)
+
+
+@cache  # until the run ends
+def installed_plugins() -> frozenset[str]:
+    return frozenset(top_level(entry.module) for entry in entry_points(group="oodbench"))
+
+
+@cache
+def built_in_plugins() -> frozenset[str]:
+    entries = entry_points(group="oodbench")
+    return frozenset(top_level(e.module) for e in entries if e.dist and e.dist.name == "oodbench")
+
+
+@cache  # until the run ends
+def is_users(name: str) -> bool:
+    """True for a notebook, a script, a plugin that is not built in, and their own modules."""
+    package = top_level(name)
+    if package in ("", "oodbench", *built_in_plugins()) or is_standard(name):
+        return False
+    if package in ("__main__", *installed_plugins()):
+        return True
+    return not ((spec := find(package)) and is_installed(spec))
 
 
 def is_source(spec: ModuleSpec) -> bool:

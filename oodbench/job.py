@@ -9,17 +9,21 @@ from statistics import fmean
 from typing import Any
 
 from oodbench import results
+from oodbench.agreement import Held
 from oodbench.audit import Audit, summary
 from oodbench.cache import Cache, Entry
 from oodbench.choice import Choice
+from oodbench.digests import digest, files_digest
 from oodbench.errors import PLUGIN_FAULTS, DiskFull, InputError, describe, writing_to
 from oodbench.execution.executor import Failure
 from oodbench.execution.scheduler import Step, Task
-from oodbench.fingerprint import digest, files_digest
+from oodbench.filing import NewRow
 from oodbench.folders import data_folder
 from oodbench.grids import joined
-from oodbench.plan import Plan, variants
+from oodbench.plan import Plan
 from oodbench.progress import Progress
+from oodbench.provenance import provenances
+from oodbench.reads import Reads, changed_between
 from oodbench.results import Protocol, Result, Tuning
 from oodbench.stage import Stage
 from oodbench.stages import Encode, Load, Score, SplitUnits
@@ -44,8 +48,9 @@ class Job:
 
     def __init__(self, suite: Suite, cache: Cache, progress: Progress) -> None:
         self.suite, self.cache, self.progress = suite, cache, progress
-        self.variants = variants(suite)  # now, as files that it names may change during the job
+        self.provenances = provenances(suite)
         self._made: dict[tuple[str, int], tuple[Result, Path]] = {}
+        self._reads: dict[str, Reads] = {}  # by row, on all its seeds
         self._failed: dict[str, dict[int, str]] = {}  # by row, and by the seed's position
 
     def read_data(self) -> None:
@@ -53,7 +58,7 @@ class Job:
         try:
             with writing_to(data_folder()):
                 load = Load(dataset, files_digest(dataset.create().sources()))
-            if not (loaded := self.cache.get(load.key)):
+            if not (loaded := self.cache.peek(load.key)):
                 self.progress.show([f"read {dataset.cls.name}"])
                 loaded = load.run(self.cache)
                 self.progress.say(f"read {dataset.cls.name} ({loaded.facts['seconds']:.1f} s)")
@@ -66,11 +71,14 @@ class Job:
             raise suite.blame("dataset", error) from error
         except PLUGIN_FAULTS as error:
             raise suite.blame("dataset", InputError(describe(error, dataset.file))) from error
-        rule = digests[0]
+        rule, model = digests[0], ""
         if suite.task == "oms":  # these decide which units are positives, as the split does
             shifts = {name: shift.settings() for name, shift in suite.shifts.items()}
             rule = digest(rule, shifts, suite.encoder.settings())
-        self.protocol = Protocol(task=suite.task, version=suite.version, data=content, split=rule)
+            model = digest([each.source for each in (suite.encoder, *suite.shifts.values())])[:12]
+        self.protocol = Protocol(
+            task=suite.task, version=suite.version, data=content, split=rule, model=model
+        )
         self.loaded, self.splits = loaded, splits
         self.audit = Audit(dataset, splits[suite.seeds[0]])
         self.faults = self.audit.run(self.cache).facts
@@ -121,7 +129,7 @@ class Job:
             if stage.key not in found:
                 found.add(stage.key)
                 stages += stage.inputs
-        scored = (self.cache.get(key) for key in found if key.startswith(Score.kind))
+        scored = (self.cache.peek(key) for key in found if key.startswith(Score.kind))
         parts = [name for entry in scored if entry for name in entry.facts["part_seconds"]]
         return found | {f"part/{name}" for name in parts}
 
@@ -136,6 +144,18 @@ class Job:
         names = [name for name in self.suite.methods if name not in self._failed]
         return {name: [self._made[name, n] for n in range(len(self.plans))] for name in names}
 
+    def new_rows(self) -> dict[str, NewRow]:
+        """The same, ready to be stored."""
+        found = {}
+        for name, row in self.rows.items():
+            made_from, names = self.provenances[name], self.loaded.facts.get("names", "")
+            for result, _ in row:
+                stated = result.environment
+                result.environment = made_from.environment(stated, self._reads[name], names)
+            seeds = {result.seed: Held.in_cache(result, folder) for result, folder in row}
+            found[name] = NewRow(seeds, made_from.defaults)
+        return found
+
     @property
     def failures(self) -> dict[str, str]:
         """Each on the first seed that failed, whichever was first to finish."""
@@ -143,7 +163,7 @@ class Job:
         return {name: by_seed[min(by_seed)] for name, by_seed in failed.items()}
 
     def _has(self, stage: Stage) -> bool:
-        return self.cache.get(stage.key) is not None
+        return self.cache.peek(stage.key) is not None
 
     def _row(self, position: int, method: str) -> Task[None]:
         plan = self.plans[position]
@@ -176,6 +196,11 @@ class Job:
             (entry,) = yield from _get(
                 [_Need(stage, "", f"calibrator {stage.component.cls.name}: ")]
             )
+        reads = self._reads.setdefault(method, {})
+        for name in changed_between(reads, entry.reads):
+            problem = Failure(f"{name} changed while the row was reading it; run it again")
+            raise _Failed(_Need(stage), problem)
+        reads |= entry.reads
         facts = {name: value for name, value in entry.facts.items() if name != "seconds"}
         result = Result(
             format=results.FORMAT,
@@ -183,7 +208,8 @@ class Job:
             protocol=self.protocol,
             method=method,
             seed=plan.split.seed,
-            **self.variants[method],
+            settings=self.provenances[method].settings,
+            code=self.provenances[method].code,
             notes=[*self.loaded.facts["notes"], *summary(self.faults)],
             **{name: plan.facts[name] for name in ("classes", "too_short")},
             pretrained=self._pretrained,

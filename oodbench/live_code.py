@@ -17,11 +17,13 @@ from uuid import uuid4
 
 from oodbench import imports, plugin_files
 from oodbench.components import Component
-from oodbench.fingerprint import Code, code_of, digest
+from oodbench.digests import digest
+from oodbench.fingerprint import Code, code_of
 
 # What Python keeps about a class or a module, and which has no bearing on what it does.
 BOOKKEEPING = {"__dict__", "__weakref__", "_abc_impl", "__firstlineno__", "__doc__", "__module__"}
 BOOKKEEPING |= {"__builtins__", "__loader__", "__spec__", "__warningregistry__", "__slotnames__"}
+BOOKKEEPING |= {"__annotate_func__", "__annotations_cache__"}  # from Python 3.14
 REACH_ANYTHING = {"globals", "eval", "exec", "__import__", "import_module", "importlib"}
 CACHED: Any = type(cache(len))
 
@@ -58,7 +60,7 @@ def _is_live(definition: type | FunctionType) -> bool:
 def is_live_module(name: str) -> bool:
     """A user's own module may have been imported before its file was last edited."""
     package = imports.top_level(name)
-    if package in {"oodbench", *plugin_files.installed_plugins()} or plugin_files.is_fresh(name):
+    if package in {"oodbench", *imports.installed_plugins()} or plugin_files.is_fresh(name):
         return False
     spec = imports.find(package)
     return name == "__main__" or not (
@@ -111,6 +113,7 @@ class _Reader(pickle.Pickler):
             case staticmethod() | classmethod():
                 return type(value).__name__, value.__func__
             case _ if isinstance(value, CACHED):
+                value.cache_clear()  # it may hold what it once read from a file
                 return value.__wrapped__
         return None
 
@@ -122,8 +125,6 @@ class _Reader(pickle.Pickler):
                 if not name or is_live_module(name):
                     raise pickle.PicklingError("it imports the user's own code as it runs")
                 self.modules.add(name)
-            elif step.opname != "LOAD_CONST" and name in ("environ", "getenv"):
-                raise pickle.PicklingError("it reads the environment")
             elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                 if name in REACH_ANYTHING:
                     raise pickle.PicklingError("it looks code up by a computed name")

@@ -5,17 +5,16 @@ import hashlib
 import sys
 from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
-from functools import cache
 from importlib import invalidate_caches
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
-from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
-from oodbench import imports
+from oodbench import imports, libraries, observing
 from oodbench.errors import InputError
 from oodbench.fingerprint import source_of
+from oodbench.imports import installed_plugins as installed_plugins
 
 PREFIX = "oodbench_file_"  # of the module that a plugin file becomes
 # What `release` must undo.
@@ -27,7 +26,6 @@ _displaced: dict[str, ModuleType] = {}
 def prepare(files: Sequence[Path]) -> None:
     """Make the files' folders importable, and set aside any older import of their helpers."""
     release()
-    installed_plugins.cache_clear()
     for file in files:
         _add_folder(file.parent)
     for file in files:
@@ -48,14 +46,16 @@ def adopt(modules: Iterable[str]) -> None:
     _helpers.update(map(imports.top_level, modules))
 
 
+def adopt_imported(modules: Iterable[str]) -> None:
+    """For modules that a plugin imported by a computed name: the next run reads them again."""
+    specs = [spec for name in modules if (spec := imports.find(name))]
+    _helpers.update(packages := _helper_packages(specs))
+    _remove_bytecode(spec for spec in specs if imports.top_level(spec.name) in packages)
+
+
 def is_fresh(module: str) -> bool:
     """True if the module was read from its file for this run."""
     return module.startswith(PREFIX) or imports.top_level(module) in _helpers
-
-
-@cache
-def installed_plugins() -> frozenset[str]:
-    return frozenset(imports.top_level(entry.module) for entry in entry_points(group="oodbench"))
 
 
 def _add_folder(folder: Path) -> None:
@@ -69,9 +69,14 @@ def _renew(modules: Sequence[str]) -> None:
     packages = _helper_packages(_reached(modules).values()) - _helpers
     _helpers.update(packages)
     _displaced.update(_unload(packages))
-    for spec in _reached(modules).values():
-        if imports.top_level(spec.name) in packages and spec.cached:
-            with suppress(OSError):  # bytecode is stamped to the second, which can hide an edit
+    _remove_bytecode(s for s in _reached(modules).values() if imports.top_level(s.name) in packages)
+
+
+def _remove_bytecode(specs: Iterable[ModuleSpec]) -> None:
+    """It is stamped to the second, which can hide an edit."""
+    for spec in specs:
+        if spec.cached:
+            with suppress(OSError):
                 Path(spec.cached).unlink()
 
 
@@ -92,7 +97,8 @@ def import_file(file: Path) -> ModuleType:
     module = sys.modules[name] = module_from_spec(spec)
     was_off, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        exec(compile(source_of(spec), str(file), "exec"), vars(module))
+        code = compile(source_of(spec), str(file), "exec")
+        adopt_imported(observing.importing(lambda: exec(code, vars(module)))[1])
     finally:
         sys.dont_write_bytecode = was_off
         # Only now are helpers known that the file finds through sys.path, or by a computed name.
@@ -111,6 +117,9 @@ def release() -> None:
             del sys.path[last]
     for record in (_folders, _helpers, _displaced):
         record.clear()
+    observing.forget()
+    for remembering in (installed_plugins, imports.is_users, libraries.stamp):
+        remembering.cache_clear()
 
 
 def _imports_of(file: Path) -> list[str]:

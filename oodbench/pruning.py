@@ -104,7 +104,7 @@ def _kind_folders(cache: Cache) -> list[Path]:
 def _item(cache: Cache, folder: Path) -> list[Item]:
     """Nothing if there is no sign that the cache made the folder."""
     useless = folder.suffix == ".draft" or not (
-        folder.suffix or cache.get(f"{folder.parent.name}/{folder.name}")
+        folder.suffix or cache.holds(f"{folder.parent.name}/{folder.name}")
     )
     try:
         names = [*json.loads((folder / RECORD).read_bytes())["sizes"], RECORD]

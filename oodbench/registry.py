@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
 import pluggy
 
-from oodbench import hookspecs, plugin_files
+from oodbench import hookspecs, imports, observing, plugin_files
 from oodbench.components import KINDS, Component, Scorer, Shift
 from oodbench.errors import PLUGIN_FAULTS, InputError, describe
 from oodbench.parameters import defaults_of, is_label, schema_of
@@ -47,7 +47,7 @@ class Registry:
         entries = sorted(entry_points(group="oodbench"), key=lambda entry: entry.value)
         for entry in entries:
             try:
-                self.components += _components(entry.load(), entry.value)
+                self.components += _components(_loaded(entry), entry.value)
             except PLUGIN_FAULTS as error:
                 self.broken.append(f"plugin {entry.value} did not load: {describe(error)}")
         named = {file.resolve(): file for file in files}
@@ -88,6 +88,11 @@ class Registry:
             origins = " and ".join(c.origin for c in found.values())
             raise InputError(f"{origins} each define a {kind[:-1]} named {name!r}; rename one")
         return next(iter(found.values()))
+
+
+def _loaded(entry: EntryPoint) -> object:
+    built_in = imports.top_level(entry.module) in imports.built_in_plugins()
+    return entry.load() if built_in else observing.importing(entry.load)[0]
 
 
 def _components(plugin: object, origin: str) -> list[Registered]:

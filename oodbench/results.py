@@ -3,8 +3,7 @@
     OUT/results/SUITE-PROTOCOL/METHOD-VARIANT/seed-0.json
     OUT/results/SUITE-PROTOCOL/units/DIGEST.parquet      what the methods' tables have in common
 
-A variant is one choice of settings and code. Variants never share a folder, so a row never
-mixes them, and a run with fewer seeds never overwrites a fuller one.
+A folder is one row: results of one variant, on its seeds. `filing` decides which folder is whose.
 """
 
 import hashlib
@@ -18,13 +17,20 @@ from typing import Any, Literal, Self
 from uuid import uuid4
 
 from filelock import FileLock
-from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    FiniteFloat,
+    PrivateAttr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import to_json
 
+from oodbench.digests import digest
 from oodbench.errors import writing_to
-from oodbench.fingerprint import digest
 
-FORMAT: Literal[1] = 1
+FORMAT: Literal[2] = 2  # every file of format 1 is also valid under it
 SHARED = "units"
 RESULT_FILES = "results/*/*/seed-*.json"
 SHORT_DIGEST = "[0-9a-f]" * 12
@@ -39,10 +45,16 @@ class Protocol(BaseModel):
     version: int
     data: str  # a digest of the content
     split: str  # a digest of the split that the rule gives for seed 0
+    model: str = ""  # under `oms`, a digest of the code that decides the positives
 
     @property
     def id(self) -> str:
-        return digest(self.model_dump())[:8]
+        return digest(self.model_dump(exclude_defaults=True))[:8]
+
+    @property
+    def split_id(self) -> str:
+        """The same for protocols that differ in their model alone."""
+        return digest(self.model_dump(exclude={"model"}))[:8]
 
 
 class StoredThreshold(BaseModel):
@@ -77,7 +89,7 @@ class ShiftCounts(BaseModel):
 class Result(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    format: Literal[1]
+    format: Literal[1, 2]
     suite: str
     protocol: Protocol
     method: str
@@ -107,6 +119,9 @@ class Result(BaseModel):
     unit_scores: str = ""  # the Parquet file beside this one
     unit_list: str = ""  # the shared Parquet file with the other columns, if that lacks them
     conformal_p_values: bool = False  # true if those follow from the scores, and so are left out
+    number: int = 1  # among the variants of its method and settings, in the order of their arrival
+    row_code: dict[str, str] = {}  # if it joined a row that other code began, that row's `code`
+    _stored_in: Path | None = PrivateAttr(None)  # the row's folder, where it has another name
 
     @model_validator(mode="before")
     @classmethod
@@ -135,9 +150,39 @@ class Result(BaseModel):
 
     @property
     def variant(self) -> str:
-        return digest(self.suite, self.method, self.settings, self.code)[:8]
+        parts = [self.suite, self.method, self.settings, self.row_code or self.code]
+        return digest(*parts, *([self.number] if self.number > 1 else []))[:8]
+
+    @property
+    def name_without_grid(self) -> str:
+        """`knn` for `knn k=5`."""
+        before, equals, _ = self.method.partition("=")
+        return (equals and before.rpartition(" ")[0]) or self.method
+
+    @property
+    def made_from(self) -> dict[str, Any]:
+        """Its `fingerprint` and its `plugins`. Format 1 has neither."""
+        return self.environment.get("made_from", {})
+
+    def in_row_of(self, other: "Result") -> Self:
+        """A copy that belongs in the other's folder."""
+        row_code = other.row_code or other.code
+        same = {name: getattr(other, name) for name in ("method", "settings", "number")}
+        return self.model_copy(
+            update=same | {"row_code": {} if row_code == self.code else row_code}
+        )
+
+    def stored_as(self, stored: "Result") -> Self:
+        """A copy for a run's report, whose units are read from those of the stored result."""
+        names = ("unit_scores", "unit_list", "conformal_p_values", "pictures", "number")
+        copy = self.model_copy(update={name: getattr(stored, name) for name in names})
+        copy.row_code = stored.row_code or stored.code
+        copy._stored_in = stored.folder(Path())
+        return copy
 
     def folder(self, out: Path) -> Path:
+        if self._stored_in:
+            return out / self._stored_in
         table = f"{_slug(self.suite)}-{self.protocol.id}"
         return out / "results" / table / f"{_slug(self.method)}-{self.variant}"
 
@@ -155,12 +200,12 @@ class Result(BaseModel):
         if not self.unit_scores.startswith(f"seed-{self.seed}."):
             return f"{self.file(out)}: its unit scores are those of another seed"
         for file in self.unit_files(out):
-            if not (file.is_file() and file.stem.endswith(_digest(file.read_bytes()))):
+            if not (file.is_file() and file.stem.endswith(file_digest(file.read_bytes()))):
                 return f"{self.file(out)}: its units in {file} are missing or have changed"
         return None
 
 
-def _digest(content: bytes) -> str:
+def file_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
@@ -173,7 +218,7 @@ def changing(out: Path) -> Iterator[None]:
 
 
 def store(out: Path, row: list[tuple[Result, Path]]) -> None:
-    """Save one method's results, each with the cache folder of its unit scores and pictures."""
+    """Save results of one row, each with the cache folder of its unit scores and pictures."""
     first = row[0][0]
     folder = first.folder(out)
     for result, made in row:
@@ -182,11 +227,21 @@ def store(out: Path, row: list[tuple[Result, Path]]) -> None:
         result.unit_scores = _copy(made / result.unit_scores, folder, prefix)
         pictures = result.pictures if result is first else {}  # pages show one seed's
         result.pictures = {name: _copy(made / f, folder, prefix) for name, f in pictures.items()}
+    # Should the run be killed here, the row must not be left half old and half new.
+    for result, _ in row[1:]:
+        result.file(out).unlink(missing_ok=True)
+    for result, _ in row:
         write_atomically(result.file(out), _as_text(result).encode())
         _remove_files(folder, result.seed, keep={result.unit_scores, *result.pictures.values()})
-    for other in folder.parent.glob(f"{_slug(first.method)}-*"):
-        if other != folder:
-            _retire_if_superseded(other, folder, first)
+
+
+def remove(out: Path, row: list[Result]) -> None:
+    folder = row[0].folder(out)
+    for result in row:
+        result.file(out).unlink(missing_ok=True)
+        _remove_files(folder, result.seed)
+    with suppress(OSError):  # the folder stays if the user keeps other files in it
+        folder.rmdir()
 
 
 def _as_text(result: Result) -> str:
@@ -201,21 +256,6 @@ def _as_text(result: Result) -> str:
             fields["metrics"][name] = value
     lines = (f'"{key}": {to_json(value).decode()}' for key, value in fields.items())
     return "{\n" + ",\n".join(lines) + "\n}\n"
-
-
-def _retire_if_superseded(old_folder: Path, new_folder: Path, new: Result) -> None:
-    """An edited method replaces its earlier self, once it has run on all the same seeds."""
-    old, damaged = read(old_folder.glob("seed-*.json"))
-    same_method = all(
-        (r.suite, r.method, r.settings) == (new.suite, new.method, new.settings) for r in old
-    )
-    covered = all((new_folder / f"seed-{result.seed}.json").exists() for result in old)
-    if old and not damaged and same_method and covered:
-        for result in old:
-            (old_folder / f"seed-{result.seed}.json").unlink(missing_ok=True)
-            _remove_files(old_folder, result.seed)
-        with suppress(OSError):  # the folder stays if the user keeps other files in it
-            old_folder.rmdir()
 
 
 def _remove_drafts(folder: Path, depth: str) -> None:
@@ -236,7 +276,7 @@ def tidy(table: Path) -> None:
 def _copy(file: Path, folder: Path, prefix: str) -> str:
     # Named by content, so the old JSON keeps its own files until the new one replaces it.
     content = file.read_bytes()
-    name = f"{prefix}{_digest(content)}{file.suffix}"
+    name = f"{prefix}{file_digest(content)}{file.suffix}"
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / name, content)
     return name
@@ -246,6 +286,10 @@ def _remove_files(folder: Path, seed: int, keep: Set[str] = frozenset()) -> None
     for file in folder.glob(f"seed-{seed}.{SHORT_DIGEST}.*"):
         if file.suffix in (".parquet", ".png") and file.name not in keep:
             file.unlink()
+
+
+def files_of_suite(out: Path, suite: str) -> list[Path]:
+    return sorted(out.glob(f"results/{_slug(suite)}-{'[0-9a-f]' * 8}/*/seed-*.json"))
 
 
 def read_all(out: Path) -> tuple[list[Result], list[str]]:
@@ -271,7 +315,7 @@ def read(files: Iterable[Path]) -> tuple[list[Result], list[str]]:
         except ValidationError as error:
             faults = {".".join(map(str, f["loc"])) or "content": f["msg"] for f in error.errors()}
             if "format" in faults:
-                damaged.append(f"{file}: not in result format {FORMAT}; is oodbench up to date?")
+                damaged.append(f"{file}: not in result format 1 or 2; is oodbench up to date?")
             else:
                 damaged.append(f"{file}: damaged: " + ": ".join(next(iter(faults.items()))))
     return results, damaged

@@ -1,6 +1,8 @@
 """Runs a suite and stores its results."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,13 @@ from oodbench.cache import Cache
 from oodbench.components import Component
 from oodbench.devices import AUTO
 from oodbench.execution.jobs import execute
+from oodbench.filing import NewRow, Shelf
 from oodbench.folders import cache_folder
 from oodbench.grids import joined
 from oodbench.job import Job
 from oodbench.progress import Progress
 from oodbench.report import Report
-from oodbench.suite import load_suites
+from oodbench.suite import Suite, load_suites
 
 # A component's name, its class, an object of it, or a mapping with one of those as its `name`.
 Named = str | Component | type[Component] | Mapping[str, Any]
@@ -64,8 +67,17 @@ def run(
         out.mkdir(parents=True, exist_ok=True)
         for problem in suites[0].broken_plugins:
             shown.say(f"warning: {problem}")
+        compute = partial(
+            execute,
+            cache=cache,
+            progress=shown,
+            device=str(device),
+            processes=jobs,
+            scheduler=scheduler,
+        )
         with cache.in_use():
-            return _store(execute(suites, cache, shown, str(device), jobs, scheduler), out, shown)
+            done = compute(suites)
+            return _store(done, [_with_witnesses(job, out, compute) for job in done], out, shown)
     finally:
         plugin_files.release()
 
@@ -96,18 +108,37 @@ def _listed(value: Any) -> Any:
     return None if value is None else list(value)
 
 
-def _store(jobs: Sequence[Job], out: Path, progress: Progress) -> Report:
-    suite = jobs[0].suite
-    rows = [row for job in jobs for row in job.rows.values()]
+def _with_witnesses(
+    job: Job, out: Path, compute: Callable[[list[Suite]], list[Job]]
+) -> list[NewRow]:
+    """The job's rows. One that would add seeds to a row from other code also repeats one of its."""
+    if not (rows := job.new_rows()):
+        return []
+    shelf = Shelf(out, next(iter(rows.values())).first)
+    wanted = {name: shelf.witness_for(row) for name, row in rows.items()}
+    for seed in sorted({seed for seed in wanted.values() if seed is not None}):
+        methods = {name: job.suite.methods[name] for name in rows if wanted[name] == seed}
+        job.progress.say(f"repeating stored seed {seed}, to see whether the new seeds may join it")
+        (again,) = compute([replace(job.suite, seeds=[seed], methods=methods)])
+        rows |= {n: replace(rows[n], witness=row.seeds) for n, row in again.new_rows().items()}
+    return list(rows.values())
+
+
+def _store(
+    jobs: Sequence[Job], made: Sequence[list[NewRow]], out: Path, progress: Progress
+) -> Report:
+    suite, found = jobs[0].suite, []
     failures = {method: problem for job in jobs for method, problem in job.failures.items()}
     with results.changing(out):
-        for row in rows:
-            results.store(out, row)
-        for table in {row[0][0].folder(out).parent for row in rows}:
+        shelves: dict[str, Shelf] = {}
+        for row in (row for rows in made for row in rows):
+            if (split := row.first.protocol.split_id) not in shelves:
+                shelves[split] = Shelf(out, row.first)
+            found += shelves[split].file(row)
+        for table in {result.folder(out).parent for result in found}:
             results.tidy(table)
             if suite.quoted:
                 suite.quoted.store(table)
-        for problem in pages.write_pages(out).damaged if rows else []:
+        for problem in pages.write_pages(out).damaged if found else []:
             progress.say(f"warning: {problem}")
-        found = (result for row in rows for result, _ in row)
         return ranked(Report.of(suite.name, found, failures, out.absolute()))

@@ -7,16 +7,19 @@ output there, so any process that shares the cache folder can run it.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from oodbench import threads
+from oodbench import observing, threads
 from oodbench.cache import Cache, Entry
 from oodbench.choice import Choice
 from oodbench.components import Component, ThreadPolicy
+from oodbench.digests import digest
 from oodbench.errors import InputError
-from oodbench.fingerprint import Code, code_of, digest
+from oodbench.fingerprint import Code, code_of
+from oodbench.noting import with_reads_noted
+from oodbench.reads import Reads
 from oodbench.toolkit import checkpoints
 
 Facts = Mapping[str, Any]
@@ -59,14 +62,25 @@ class Stage(ABC):
 
     def run(self, cache: Cache) -> Entry:
         """This stage's output, after making whatever is missing from the cache."""
-        if entry := cache.get(self.key):
-            return entry
+        with observing.unobserved():
+            entry = cache.get(self.key) or self._make(cache)
+        observing.pass_on(entry.reads)  # to a scorer whose fit asked for this part
+        return entry
+
+    def _make(self, cache: Cache) -> Entry:
         inputs = [stage.run(cache) for stage in self.inputs]
+        reads: Reads = {}
+        for stage, entry in zip(self.inputs, inputs, strict=True):
+            if stage.kind != "load" and self.kind != "train":
+                reads |= entry.reads
+
+        covered = self.component.create().sources() if self.kind == "load" else []  # type: ignore[attr-defined]
 
         def compute(folder: Path) -> Facts:
             try:
                 with threads.following(self.thread_policy):
-                    return self.compute(folder, *inputs)
+                    work = partial(self.compute, folder, *inputs)
+                    return with_reads_noted(work, self.component, reads, covered)
             finally:  # even after a failure, since what was imported stays imported
                 try:
                     for code in (*(c.code for c in self.component.family()), harness_code()):
@@ -75,4 +89,4 @@ class Stage(ABC):
                     checkpoints.discard()  # other code made them
                     raise
 
-        return cache.make(self.key, compute)
+        return cache.make(self.key, compute, reads)

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 
 import oodbench as ob
-from oodbench.results import read_all
-from support import metrics_of
 
 OUT = Path("leaderboard")
 
@@ -80,47 +78,13 @@ def test_a_row_on_another_encoder_says_so(small):
     assert ranked() == [("energy (encoder.dim=8)", 2), ("msp (encoder.dim=16)", 2)]
 
 
-def test_a_row_on_edited_encoder_code_says_so(small, encoder_file):
-    for row, line in {"msp": "", "energy": "changed = True"}.items():
-        ob.run(small, only=row, plugins=encoder_file(line), set={"encoder": "own"})
-    assert [name.partition("=")[0] for name, _ in ranked()] == [
-        "energy (encoder code",
-        "msp (encoder code",
-    ]
-
-
-def test_only_the_row_on_unusual_code_says_so(small, encoder_file):
-    for rows, line in ((["msp", "energy"], ""), (["knn"], "changed = True")):
-        ob.run(small, seeds=[0], scorers=rows, plugins=encoder_file(line), encoder="own")
-    assert [name.partition("=")[0] for name, _ in ranked()] == [
-        "energy",
-        "knn (encoder code",
-        "msp",
-    ]
-
-
 def test_a_row_never_mixes_two_versions_of_a_file(small, scorer_file, write):
     body = "table: Path\ndef score(self, b): return b.logits[:, int(self.table.read_text())]"
     plugin = scorer_file(body, top="from pathlib import Path")
     for text, seeds in {"0": [0, 1], "1": [0]}.items():
         scorer = {"name": "mine", "table": write("t.txt", text)}
         ob.run(small, plugins=plugin, set={"scorers": []}, add=scorer, seeds=seeds)
-    assert sorted(seeds for _, seeds in ranked()) == [1, 2]
-
-
-def test_an_edited_method_replaces_itself_once_it_has_all_the_seeds(small, scorer_file):
-    def run(column, seeds):
-        plugin = scorer_file(f"def score(self, batch): return batch.logits[:, {column}]")
-        return ob.run(small, plugins=[plugin], set={"scorers": ["mine"]}, seeds=seeds)
-
-    run(0, [0, 1])
-    run(1, [0])
-    assert sorted(seeds for _, seeds in ranked()) == [1, 2]
-    assert all(name.startswith("mine (scorer code=") for name, _ in ranked())
-    latest = run(1, [0, 1])
-    assert ranked() == [("mine", 2)]
-    assert [r.metrics["auroc"] for r in read_all(OUT)[0]] == metrics_of(latest)["mine"]["auroc"]
-    assert len(list(OUT.rglob("seed-*.parquet"))) == len(list(OUT.glob("*/*/units/*"))) == 2
+    assert ranked() == [("mine", 2), ("mine (variant 2)", 1)]
 
 
 @pytest.mark.parametrize("change", [{"dataset.known": [0, 1, 3]}, {"version": 2}])
@@ -156,7 +120,7 @@ def test_a_users_own_readme_is_never_replaced(small, cli, write):
     [
         ('"seed"', "", "damaged"),
         ('"auroc"', '"other"', "damaged"),
-        ('"format": 1', '"format": 2', "not in result format 1"),
+        ('"format": 2', '"format": 3', "not in result format 1 or 2"),
     ],
 )
 def test_an_unreadable_result_is_reported_without_hiding_the_rest(

@@ -6,12 +6,14 @@ import logging
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from oodbench.digests import digest
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -27,6 +29,7 @@ class Progress:
     """The checkpoints of the stage that is running."""
 
     folder: Path
+    reads: Mapping[str, str]  # what the stage has read so far, beside its inputs
     loops: int = 0
     seconds_before: float = 0.0  # the training time that earlier runs left in them
 
@@ -47,7 +50,9 @@ def resumable(steps: int, network: nn.Module, *optimisers: Optimizer) -> Iterato
     file, first, seconds = None, 0, 0.0
     if progress := _current.get():
         progress.loops += 1
-        file = progress.folder / f"{progress.loops}.safetensors"
+        # A checkpoint that was trained on another version of a file must not be taken up.
+        made_from = f"-{digest(dict(progress.reads))[:12]}" if progress.reads else ""
+        file = progress.folder / f"{progress.loops}{made_from}.safetensors"
         first, seconds = _load(file, network, optimisers)
         progress.seconds_before += seconds
     if first:
@@ -65,9 +70,9 @@ def resumable(steps: int, network: nn.Module, *optimisers: Optimizer) -> Iterato
 
 
 @contextmanager
-def kept_in(folder: Path) -> Iterator[Progress]:
+def kept_in(folder: Path, reads: Mapping[str, str] = {}) -> Iterator[Progress]:
     """The harness wraps each stage in this. Outside a stage, nothing is saved."""
-    progress = Progress(folder)
+    progress = Progress(folder, reads)
     token = _current.set(progress)
     try:
         yield progress

@@ -1,0 +1,202 @@
+"""Decides where a run's results go among those that an output folder already holds.
+
+Code digests change with every release, so the scores decide. A result that agrees with a stored
+one changes nothing, seeds join a row only if they are of the same variant, and a row is replaced
+only by a fuller or equal run of the same plugins.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from oodbench import results
+from oodbench.agreement import Held
+from oodbench.digests import digest
+from oodbench.results import Protocol, Result
+
+Seeds = dict[int, Held]  # one row's results
+Defaults = Mapping[str, Mapping[str, Any]]  # the default settings of a row's components, by kind
+
+
+@dataclass(frozen=True)
+class NewRow:
+    seeds: Seeds
+    defaults: Defaults
+    # A stored seed that was run again, only to learn whether these seeds may join its row.
+    witness: Seeds = field(default_factory=dict)
+
+    @property
+    def first(self) -> Result:
+        return _first(self.seeds)
+
+    @property
+    def evidence(self) -> Seeds:
+        return self.witness | self.seeds
+
+
+class Shelf:
+    """The stored rows of one suite on one split of the data."""
+
+    def __init__(self, out: Path, like: Result) -> None:
+        self.out = out
+        self.rows: dict[Path, Seeds] = defaultdict(dict)  # by folder
+        self.protected: set[Path] = set()  # rows with a damaged file, and those of this run
+        for file in results.files_of_suite(out, like.suite):
+            found, _ = results.read([file])
+            if not found or found[0].file(out) != file or found[0].damaged_file(out):
+                self.protected.add(file.parent)
+            elif (found[0].suite, found[0].protocol.split_id) == (
+                like.suite,
+                like.protocol.split_id,
+            ):
+                self.rows[file.parent][found[0].seed] = self._held(found[0])
+        self._identities: dict[tuple[Path, str], str] = {}
+
+    def witness_for(self, new: NewRow) -> int | None:
+        """A stored seed to run again, if nothing else shows whether the new seeds fit its row."""
+        own = [row for row in self._namesakes(new) if _same_plugins(row, new)]
+        if any(row.keys() & new.seeds.keys() or _same_fingerprint(row, new) for row in own):
+            return None
+        return min(sorted(own, key=len)[-1]) if own else None
+
+    def protocol_for(self, new: NewRow) -> Protocol:
+        """Under `oms` the trained model decides the positives, and a table's rows share those."""
+        own = new.first.protocol
+        if not own.model:
+            return own
+        tables: dict[str, Seeds] = defaultdict(dict)
+        for row in self.rows.values():
+            tables[_first(row).protocol.id] |= row
+        for table in sorted(tables.values(), key=len, reverse=True):
+            shared = table.keys() & new.evidence.keys()
+            alike = all(table[seed].has_positives_of(new.evidence[seed]) for seed in shared)
+            if alike and (shared or _first(table).protocol == own):
+                return _first(table).protocol
+        if own.id not in tables:
+            return own
+        positives = [held.digests[0] for held in new.seeds.values()]
+        return own.model_copy(update={"model": digest(own.model, positives)[:12]})
+
+    def file(self, new: NewRow) -> list[Result]:
+        """Store what is news. Returns the new results, each pointing to its stored units."""
+        protocol = self.protocol_for(new)
+        for held in new.seeds.values():
+            held.result.protocol = protocol
+        namesakes = [row for row in self._namesakes(new) if _first(row).protocol == protocol]
+        agreed = [_agreed_seeds(row, new) for row in namesakes]
+        alike = [
+            row
+            for row, seeds in zip(namesakes, agreed, strict=True)
+            if seeds == row.keys() & new.evidence.keys()
+            and (seeds or _same_fingerprint(row, new))
+            and (seeds >= new.seeds.keys() or _same_plugins(row, new))
+        ]
+        home = max(alike, key=lambda r: (r.keys() >= new.seeds.keys(), len(r)), default=None)
+        reached = {*new.seeds, *(home or ())}
+        replaced = [
+            row
+            for row in namesakes
+            if row is not home and row.keys() <= reached and self._may_replace(row, new)
+        ]
+        # A replaced row that agrees on some seeds keeps those, and so keeps its folder.
+        partly = [r for r, s in zip(namesakes, agreed, strict=True) if s and _among(r, replaced)]
+        home = home or next(iter(partly), None)
+        if home is None:
+            kept = [_first(row).number for row in namesakes if not _among(row, replaced)]
+            home = self._new_home(new, max(kept, default=0) + 1, replaced)
+        self._write(new, home)
+        for row in replaced:
+            if row is not home:
+                results.remove(self.out, [held.result for held in row.values()])
+                del self.rows[_first(row).folder(self.out)]
+        self.protected.add(_first(home).folder(self.out))
+        return [held.result.stored_as(home[seed].result) for seed, held in new.seeds.items()]
+
+    def _new_home(self, new: NewRow, number: int, replaced: Sequence[Seeds]) -> Seeds:
+        """An empty row, or a replaced one whose folder has the name that the new one would."""
+        while True:
+            for held in new.seeds.values():
+                held.result.number = number
+            row = self.rows[new.first.folder(self.out)]
+            if not row or _among(row, replaced):
+                return row
+            number += 1
+
+    def _write(self, new: NewRow, home: Seeds) -> None:
+        outdated = [
+            seed
+            for seed, held in new.seeds.items()
+            if seed not in home or not _says_as_much(home[seed], held, seed == min(home))
+        ]
+        like = _first(home) if home else new.first
+        written = [
+            (new.seeds[seed].result.in_row_of(like), new.seeds[seed].files[0].parent)
+            for seed in outdated
+        ]
+        if written:
+            results.store(self.out, written)
+        home |= {result.seed: self._held(result) for result, _ in written}
+
+    def _namesakes(self, new: NewRow) -> list[Seeds]:
+        """The rows of this method with these settings, whichever grid they were part of."""
+        wanted, defaults = _identity(new.first, new.defaults), digest(new.defaults)
+        found = []
+        for folder, row in self.rows.items():
+            if row and (folder, defaults) not in self._identities:
+                self._identities[folder, defaults] = _identity(_first(row), new.defaults)
+            if row and self._identities[folder, defaults] == wanted:
+                found.append(row)
+        return found
+
+    def _may_replace(self, row: Seeds, new: NewRow) -> bool:
+        return _same_plugins(row, new) and _first(row).folder(self.out) not in self.protected
+
+    def _held(self, result: Result) -> Held:
+        return Held(result, result.unit_files(self.out))
+
+
+def _first(row: Seeds) -> Result:
+    return row[min(row)].result
+
+
+def _among(row: Seeds, rows: Sequence[Seeds]) -> bool:
+    return any(row is other for other in rows)
+
+
+def _identity(result: Result, defaults: Defaults) -> str:
+    """A parameter that was added since a result was stored counts as having had its default."""
+    settings = {kind: {**defaults.get(kind, {}), **own} for kind, own in result.settings.items()}
+    return digest(result.name_without_grid, settings)
+
+
+def _agreed_seeds(row: Seeds, new: NewRow) -> set[int]:
+    return {s for s, held in new.evidence.items() if s in row and row[s].agrees_with(held)}
+
+
+def _same_fingerprint(row: Seeds, new: NewRow) -> bool:
+    stored = (held.result.made_from.get("fingerprint") for held in row.values())
+    return new.first.made_from["fingerprint"] in stored
+
+
+def _same_plugins(row: Seeds, new: NewRow) -> bool:
+    """Format 1 does not say where a plugin came from, so no file can claim such a row."""
+    ours = new.first.made_from["plugins"]
+    installed = not any("#" in home for home in ours.values())
+    return any(
+        held.result.made_from["plugins"] == ours if held.result.made_from else installed
+        for held in row.values()
+    )
+
+
+def _says_as_much(stored: Held, new: Held, keeps_pictures: bool) -> bool:
+    """Its scores agree, and the user has not given their scorer more to record or a new paper."""
+    old, now = stored.result, new.result
+    return stored.agrees_with(new) and (
+        "scorer" not in now.made_from["plugins"]
+        or (
+            (old.paper, old.scorer_report.keys()) == (now.paper, now.scorer_report.keys())
+            and (old.pictures.keys() == now.pictures.keys() or not keeps_pictures)
+        )
+    )

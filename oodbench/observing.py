@@ -1,0 +1,243 @@
+"""Notes the files, variables and libraries that a user's code reads while it runs.
+
+Python's audit events tell of every file that is opened. It raises none for reading a variable or
+for asking whether a file exists, so those calls are wrapped while something is observed.
+"""
+
+import os
+import sys
+import sysconfig
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache, wraps
+from importlib.util import source_from_cache
+from itertools import takewhile
+from pathlib import Path
+from types import FrameType
+from typing import Any, TypeVar
+
+from oodbench import imports, libraries
+from oodbench.folders import cache_folder
+from oodbench.reads import UNCHECKABLE, Reads, state_of
+
+T = TypeVar("T")
+# These only carry out what their caller asks, so a read is put down to that caller.
+GO_BETWEENS = {"httpcore", "httpx", "requests", "urllib3", *sys.stdlib_module_names}
+UNCHECKABLE_EVENTS = {"os.system", "socket.connect", "sqlite3.connect", "subprocess.Popen"}
+EVENTS = {"open", "os.listdir", "os.scandir", *UNCHECKABLE_EVENTS}
+SYSTEM_FOLDERS = ("/dev", "/proc", "/sys", sysconfig.get_path("stdlib"))
+# The harness sets these for its workers.
+OWN_VARIABLES = ("OMP_", "MKL_", "OPENBLAS_", "OODBENCH_CACHE")
+
+# By module: what was read while its code ran. It may keep that in memory for later stages.
+_on_import: dict[str, Reads] = defaultdict(dict)
+_since_import: dict[str, Reads] = defaultdict(dict)
+_observers: list["Observer"] = []  # a part's stage runs inside a scorer's
+_thread = threading.local()
+
+
+@dataclass
+class Observer:
+    covered: Set[Path] = frozenset()  # files and folders that the cache key already stands for
+    reads: Reads = field(default_factory=dict)
+    memory: dict[str, Reads] = field(default_factory=lambda: _since_import)
+    modules: set[str] = field(default_factory=set)  # the user's own, which were imported meanwhile
+    thread: threading.Thread = field(default_factory=threading.current_thread)
+    earlier_threads: list[threading.Thread] = field(default_factory=threading.enumerate)
+    _opened: set[str] = field(default_factory=set)
+    _written: set[str] = field(default_factory=set)
+
+    def run(self, work: Callable[[], T]) -> T:
+        before = {*sys.modules}
+        with ExitStack() as undo:
+            if not _observers:
+                undo.enter_context(_listening())
+            _observers.append(self)
+            undo.callback(_observers.pop)
+            undo.enter_context(_observed(True))
+            try:
+                return work()
+            finally:
+                self.modules |= {n for n in {*sys.modules} - before if imports.is_users(n)}
+
+    def hear(self, event: str, target: Any, flags: int, callers: list[str]) -> None:
+        asker = next((module for module in callers if not _is_go_between(module)), "")
+        if event in UNCHECKABLE_EVENTS:
+            if imports.is_users(asker):
+                self._note(UNCHECKABLE, callers)
+        elif event == "variable":
+            if not (_for_a_foundation(callers) or target.startswith(OWN_VARIABLES)):
+                self._note(f"variable:{target}", callers)
+        elif not isinstance(target, int):  # a file that is already open
+            self._hear_of_file(event, Path(os.fsdecode(target or ".")), flags, asker, callers)
+
+    def _hear_of_file(
+        self, event: str, path: Path, flags: int, asker: str, callers: list[str]
+    ) -> None:
+        place, name = path.absolute(), f"file:{path}"
+        by_import = callers[0].startswith("importlib._bootstrap")
+        if imports.is_installed_path(str(place.parent)):
+            library = libraries.owner_of(place)
+            if event == "open" and not _for_a_foundation([library, *callers]):
+                self._note(f"library:{library}", callers)
+        elif by_import and (event != "open" or flags & os.O_WRONLY):
+            return  # Python is looking for a module, or storing its bytecode
+        elif by_import and path.suffix == ".pyc":
+            with suppress(ValueError):
+                self._hear_of_file(event, Path(source_from_cache(str(path))), 0, asker, callers)
+        elif self._is_no_input(place) or "linecache" in callers:  # which quotes lines in warnings
+            return
+        elif event in ("os.listdir", "os.scandir"):
+            if not (_for_a_foundation(callers) or "importlib.metadata" in callers):
+                self._note(f"listing:{path}", callers)
+        elif event == "exists":
+            if imports.is_users(asker) or path.is_file():
+                self._note(name, callers)
+        else:
+            self._hear_of_opening(place, name, flags, callers)
+
+    def _hear_of_opening(self, place: Path, name: str, flags: int, callers: list[str]) -> None:
+        if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+            self._opened.add(name)
+            self._note(name, callers)
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            # What the code writes is its own log or scratch file, unless it has read it first.
+            self._written.add(str(place))
+            for reads in (self.reads, *self.memory.values()):
+                reads.pop(name, None)
+            if name in self._opened:
+                self._note(UNCHECKABLE, callers)
+
+    def _is_no_input(self, place: Path) -> bool:
+        folders = {*self.covered, cache_folder(), *_harness_folders()}
+        return str(place) in self._written or not folders.isdisjoint([place, *place.parents])
+
+    def _note(self, name: str, callers: list[str]) -> None:
+        self.reads[name] = state_of(name)
+        for module in callers:
+            if imports.is_users(module):
+                self.memory[module][name] = self.reads[name]
+            elif name.startswith(("library:", "variable:")):  # a library is imported only once
+                self.memory[imports.top_level(module)][name] = self.reads[name]
+
+
+def _is_go_between(module: str) -> bool:
+    return imports.top_level(module) in GO_BETWEENS and not imports.is_users(module)
+
+
+def _for_a_foundation(callers: list[str]) -> bool:
+    """True unless the user's code asked, by itself or through a library of its own choice."""
+    between = [*takewhile(lambda module: not imports.is_users(module), callers)]
+    packages = map(imports.top_level, between)
+    return between == callers or not libraries.FOUNDATIONS.isdisjoint(packages)
+
+
+def importing(work: Callable[[], T]) -> tuple[T, set[str]]:
+    """Import a plugin. Returns what `work` does, and the user's modules that it imported."""
+    observer = Observer(memory=_on_import)
+    return observer.run(work), observer.modules
+
+
+def read_on_import(modules: Iterable[str]) -> Reads:
+    return _recalled(_on_import, modules)
+
+
+def read_since_import(modules: Iterable[str]) -> Reads:
+    return _recalled(_since_import, modules)
+
+
+def _recalled(memory: Mapping[str, Reads], modules: Iterable[str]) -> Reads:
+    return {name: state for m in sorted(modules) for name, state in memory.get(m, {}).items()}
+
+
+def forget() -> None:
+    """For a run's end. The next imports the user's files again, but no installed plugin."""
+    for memory in (_on_import, _since_import):
+        for module in [*memory]:
+            installed = imports.top_level(module) in imports.installed_plugins()
+            if imports.is_users(module) and not installed:
+                del memory[module]
+
+
+def pass_on(reads: Mapping[str, str]) -> None:
+    """The code that is being observed now stands on these too."""
+    if _observers:
+        _observers[-1].reads |= reads
+
+
+def unobserved() -> AbstractContextManager[None]:
+    """For the harness's own reading."""
+    return _observed(False)
+
+
+@contextmanager
+def _observed(observed: bool) -> Iterator[None]:
+    before, _thread.observed = getattr(_thread, "observed", True), observed
+    try:
+        yield
+    finally:
+        _thread.observed = before
+
+
+def _tell(event: str, target: Any = None, flags: int = 0) -> None:
+    if not _observers or not getattr(_thread, "observed", True):
+        return
+    observer, thread = _observers[-1], threading.current_thread()
+    with unobserved():
+        callers = _callers(sys._getframe())
+        # A thread that was started meanwhile works for the user's code, whatever its stack shows.
+        if thread not in observer.earlier_threads or (
+            thread is observer.thread and any(map(imports.is_users, callers))
+        ):
+            observer.hear(event, target, flags, callers)
+
+
+def _callers(frame: FrameType | None) -> list[str]:
+    """The modules on the stack, from the innermost out to where the observing began."""
+    names = []
+    while frame and frame.f_code is not Observer.run.__code__:
+        if (name := str(frame.f_globals.get("__name__", ""))) != __name__:
+            names.append(name)
+        frame = frame.f_back
+    return names or [__name__]
+
+
+@contextmanager
+def _listening() -> Iterator[None]:
+    def telling(event: str, function: Callable[..., T], position: int) -> Callable[..., T]:
+        @wraps(function)
+        def wrapper(*arguments: Any, **options: Any) -> T:
+            if arguments[position:] and isinstance(arguments[position], str | os.PathLike):
+                _tell(event, arguments[position])
+            return function(*arguments, **options)
+
+        return wrapper
+
+    _add_audit_hook()
+    wrapped: list[tuple[Any, str, str, int]] = [(type(os.environ), "__getitem__", "variable", 1)]
+    wrapped += [(os.path, name, "exists", 0) for name in ("exists", "isfile")]
+    wrapped += [(Path, name, "exists", 0) for name in ("exists", "is_file")]
+    with ExitStack() as undo:
+        for owner, name, event, position in wrapped:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, telling(event, getattr(owner, name), position))
+        yield
+
+
+@cache  # since a hook cannot be removed
+def _add_audit_hook() -> None:
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in EVENTS:
+            _tell(event, arguments[0], arguments[2] if event == "open" else 0)
+
+    sys.addaudithook(hook)
+
+
+@cache
+def _harness_folders() -> list[Path]:
+    packages = filter(None, map(imports.find, ["oodbench", *imports.built_in_plugins()]))
+    own = [folder for spec in packages for folder in spec.submodule_search_locations or []]
+    return [Path(folder) for folder in (*SYSTEM_FOLDERS, *own)]
