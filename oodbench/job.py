@@ -63,7 +63,10 @@ class Job:
                 loaded = load.run(self.cache)
                 self.progress.say(f"read {dataset.cls.name} ({loaded.facts['seconds']:.1f} s)")
             content, raw = loaded.facts["content"], suite.encoder.cls.external
-            splits = {s: SplitUnits(dataset, load, content, s, raw) for s in {0, *suite.seeds}}
+            splits = {
+                seed: SplitUnits(dataset, load, content, seed, raw, loaded.facts["names"])
+                for seed in {0, *suite.seeds}
+            }
             digests = {s: split.run(self.cache).facts["digest"] for s, split in splits.items()}
         except DiskFull:
             raise
@@ -148,7 +151,7 @@ class Job:
         """The same, ready to be stored."""
         found = {}
         for name, row in self.rows.items():
-            made_from, names = self.provenances[name], self.loaded.facts.get("names", "")
+            made_from, names = self.provenances[name], self.loaded.facts["names"]
             for result, _ in row:
                 stated = result.environment
                 result.environment = made_from.environment(stated, self._reads[name], names)
@@ -210,7 +213,7 @@ class Job:
             seed=plan.split.seed,
             settings=self.provenances[method].settings,
             code=self.provenances[method].code,
-            notes=[*self.loaded.facts["notes"], *summary(self.faults)],
+            notes=[*self.loaded.facts["notes"], *plan.facts["notes"], *summary(self.faults)],
             **{name: plan.facts[name] for name in ("classes", "too_short")},
             pretrained=self._pretrained,
             tuning=tuning,
