@@ -18,7 +18,7 @@ from torch import Tensor
 from oodbench.errors import InputError
 from oodbench.results import write_atomically
 
-FORMAT: Literal[1] = 1
+FORMAT: Literal[2] = 2
 KEY = "oodbench"  # of the description, in the file's metadata
 FILE = "bundled file "  # starts a parameter that names a file in the bundle
 
@@ -26,7 +26,7 @@ FILE = "bundled file "  # starts a parameter that names a file in the bundle
 class Description(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    format: Literal[1]
+    format: Literal[1, 2]
     suite: str
     method: str
     seed: int
@@ -40,6 +40,7 @@ class Description(BaseModel):
     alpha: float
     threshold: float
     versions: dict[str, str]
+    sources: list[str] = []  # the user's Python files that a parameter names; not in format 1
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,19 @@ class Bundle:
     def group(self, name: str) -> dict[str, Tensor]:
         prefix = f"{name}/"
         return {n.removeprefix(prefix): t for n, t in self.tensors.items() if n.startswith(prefix)}
+
+    def stretches(self) -> tuple[int, int]:
+        """The windows in a stream's first stretch, and in each later one.
+
+        The threshold is for the highest score of a run. The first stretch is the longest
+        calibration run, so that such runs are judged whole. The chance of a false alarm grows with
+        the length, so the later ones have the mean length, at which it is about alpha.
+        """
+        if self.description.format == 1:  # the training runs stand in for the calibration runs
+            counts = self.tensors["train/lengths"] - self.description.window + 1
+        else:
+            counts = self.tensors["calibration/windows"]
+        return max(int(counts.max()), 1), max(int(counts.double().mean()), 1)
 
     def write(self, file: Path) -> None:
         # Copies, since tied weights may not share their memory in the file.
@@ -72,6 +86,6 @@ class Bundle:
             raise InputError(f"{file}: not a bundle, or one that was cut short") from None
         except ValidationError as error:
             if any(fault["loc"] == ("format",) for fault in error.errors()):
-                problem = f"not in bundle format {FORMAT}; is oodbench up to date?"
+                problem = f"not in bundle format 1 or {FORMAT}; is oodbench up to date?"
                 raise InputError(f"{file}: {problem}") from None
             raise InputError(f"{file}: damaged: {error.errors()[0]['msg']}") from None

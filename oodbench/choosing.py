@@ -1,5 +1,6 @@
 """Turns one mapping of a suite into a component class with valid parameters."""
 
+from collections.abc import Iterable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,8 +24,10 @@ MAX_MEMBERS = 10_000  # that those list, in all the rows together
 class Chooser:
     """It remembers each class's schema and code, which all the rows of a grid share."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, only_files: Sequence[Path] | None = None) -> None:
+        """With `only_files`, an import path must lead into one of them or an installed library."""
         self.registry = registry
+        self._only_files = only_files
         self._schemas: dict[type, type[BaseModel]] = {}
         self._codes: dict[tuple[object, ...], Code] = {}
         self._members = 0
@@ -55,7 +58,11 @@ class Chooser:
         for name in marked(schema, Marker.IMPORT_PATH):
             source = section.source_of(name)
             try:
-                parameters[name], module = _importable(parameters[name], source.folder)
+                parameters[name], module = (
+                    _importable(parameters[name], source.folder)
+                    if self._only_files is None
+                    else _importable_from(parameters[name], self._only_files)
+                )
             except InputError as error:
                 raise source.error(f"{key}.{name}", error) from None
             modules.append(module)
@@ -103,6 +110,17 @@ def check_packages(choice: Choice[Any]) -> None:
                 )
 
 
+def users_sources(choices: Iterable[Choice[Any]]) -> list[Path]:
+    """The files that these components' import paths lead into, apart from installed libraries."""
+    found = []
+    for member in (member for choice in choices for member in choice.family()):
+        for name in marked(schema_of(member.cls), Marker.IMPORT_PATH):
+            spec = imports.find(imports.module_of(member.parameters[name]) or "")
+            if spec and spec.origin and not imports.is_installed(spec):
+                found.append(Path(spec.origin).resolve())
+    return list(dict.fromkeys(found))
+
+
 def _absolute(folder: Path, path: Path) -> Path:
     return (folder / path.expanduser()).resolve()
 
@@ -118,7 +136,7 @@ def _importable(path: str, folder: Path) -> tuple[str, str]:
         if not file.stem.isidentifier():
             raise InputError(f"Python cannot import a file named {file.name}; rename it")
         folder, path = file.parent, f"{file.stem}:{attribute}"
-    parts = (path.partition(":")[0] if ":" in path else path.rpartition(".")[0]).split(".")
+    parts = _module_parts(path)
     if all(map(str.isidentifier, parts)):
         own = folder.joinpath(*parts)
         if own.with_suffix(".py").is_file() or (own / "__init__.py").is_file():
@@ -129,3 +147,28 @@ def _importable(path: str, folder: Path) -> tuple[str, str]:
     if module == "__main__":
         raise InputError(f"{path!r} has no file of its own; move it to one")
     return path, str(module)
+
+
+def _importable_from(path: str, files: Sequence[Path]) -> tuple[str, str]:
+    """As `_importable`, for a path from a bundle, which may run no file but the caller's own."""
+    parts = _module_parts(path)
+    if not all(map(str.isidentifier, parts)) or "__main__" in parts:
+        raise InputError(f"{path!r} is not a path that `oodbench export` writes")
+    for file in files:
+        module = file.parent if file.name == "__init__.py" else file.with_suffix("")
+        if list(module.parts[-len(parts) :]) == parts:
+            plugin_files.expose(module.parents[len(parts) - 1], ".".join(parts))
+            return path, ".".join(parts)
+    library = imports.find(parts[0])
+    if library and imports.is_installed(library) and (found := imports.module_of(path)):
+        return path, found
+    name = f"{'/'.join(parts)}.py"
+    raise InputError(
+        f"{path!r} is not in an installed library, and a bundle runs no file that you do not name. "
+        f"Install {parts[0]}, or if you trust the file {name}, name it: `--plugin {name}`, or "
+        f'`plugins="{name}"` in Python'
+    )
+
+
+def _module_parts(path: str) -> list[str]:
+    return (path.partition(":")[0] if ":" in path else path.rpartition(".")[0]).split(".")

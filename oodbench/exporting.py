@@ -14,6 +14,7 @@ from oodbench import plugin_files
 from oodbench.bundle import FILE, FORMAT, Bundle, Description
 from oodbench.cache import Cache
 from oodbench.choice import Choice, map_paths
+from oodbench.choosing import users_sources
 from oodbench.components import Part
 from oodbench.errors import InputError
 from oodbench.execution.jobs import execute
@@ -69,8 +70,9 @@ def export(
                 raise InputError(f"{name} failed: {problem}")
             ((name, ((result, _),)),) = job.rows.items()
             stage = job.plans[0].last[name, result.tuning.picked if result.tuning else ""]
-            bundle = _bundle(chosen, result, stage, job.cache)
-        Monitor.of(bundle, plugins, file.parent, "the bundle")  # which fails if it would not open
+            bundle, sources = _bundle(chosen, result, stage, job.cache)
+        # This fails if the bundle would not open.
+        Monitor.of(bundle, [*plugins, *sources], file.parent, "the bundle")
     finally:
         plugin_files.release()
     bundle.write(file)
@@ -107,7 +109,10 @@ def _one_row(
     return chosen
 
 
-def _bundle(suite: Suite, result: Result, stage: Evaluate, cache: Cache) -> Bundle:
+def _bundle(
+    suite: Suite, result: Result, stage: Evaluate, cache: Cache
+) -> tuple[Bundle, list[Path]]:
+    """With the user's Python files that it needs, and does not hold."""
     ((alpha, threshold),) = result.thresholds.items()
     if threshold.value is None:
         raise InputError(f"at alpha {alpha}, {threshold.note or 'the threshold is infinite.'}")
@@ -132,12 +137,14 @@ def _bundle(suite: Suite, result: Result, stage: Evaluate, cache: Cache) -> Bund
         "calibration/scores": np.maximum.reduceat(
             scores, np.cumsum(samples.counts) - samples.counts
         ),
+        "calibration/windows": samples.counts,
         "probe/rows": units.rows_of(split.calibration[0])[: windows + samples.shape[0] - 1],
         "probe/scores": scores[:windows],
     }
     tensors = {name: torch.tensor(np.ascontiguousarray(array)) for name, array in arrays.items()}
     tensors |= {f"model/{n}": tensor for n, tensor in plain.clean.model().state_dict().items()}
     tensors |= fitting.weights
+    sources = users_sources([suite.encoder, scorer, suite.calibrator])
     description = Description(
         format=FORMAT,
         suite=result.suite,
@@ -153,8 +160,9 @@ def _bundle(suite: Suite, result: Result, stage: Evaluate, cache: Cache) -> Bund
         alpha=float(alpha),
         threshold=threshold.value,
         versions=result.environment["versions"],
+        sources=[source.name for source in sources],
     )
-    return Bundle(description, tensors)
+    return Bundle(description, tensors), sources
 
 
 def _training_arrays(clean: Encoded, needs: set[str]) -> dict[str, Any]:

@@ -1,4 +1,8 @@
-"""The deployed rule: a verdict on a run after each of its rows, from a bundle."""
+"""The deployed rule: a verdict on a run after each of its rows, from a bundle.
+
+A threshold holds for runs as long as the calibration runs. A longer stream is cut into stretches of
+that length, and each is judged as a run of its own.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,12 +38,16 @@ class Verdict:
     row: int  # from 1
     verdict: Literal["waiting", "known", "unknown"]
     score: float | None = None  # of the window that ends here
-    p_value: float | None = None  # of the highest score so far
-    label: str | None = None  # the class that most windows so far were given
+    p_value: float | None = None  # of the highest score so far in this stretch
+    label: str | None = None  # the class that most windows so far in this stretch were given
+    stretch: int = 1  # from 1. Each has its own chance of a false alarm, of about alpha
 
 
 class Monitor:
-    """Judges one run at a time. Once it has said "unknown", it says so until `reset`."""
+    """Judges one run at a time. Once it has said "unknown", it says so to the stretch's end.
+
+    `first_stretch` and `later_stretches` are the lengths of a stream's stretches, in rows.
+    """
 
     def __init__(
         self,
@@ -47,7 +55,7 @@ class Monitor:
         plugins: str | Path | Iterable[str | Path] = (),
         columns: Iterable[str] | None = None,
     ) -> None:
-        """Open a bundle. `plugins` are the files of any components that are not installed.
+        """Open a bundle. `plugins` are the Python files that it needs and that are not installed.
 
         `columns` names the values of rows that come without names, such as an array's.
         """
@@ -74,6 +82,8 @@ class Monitor:
         self.description = bundle.description
         self._names = [plain(name) for name in self.description.channels]
         try:
+            first, self.later_stretches = bundle.stretches()
+            self.first_stretch = first + self.description.window - 1
             self._rule = refit(bundle, plugins, source)
             self._stream = self._rule.model.stream()
             self._centre, self._scale, self._calibration, rows, expected = (
@@ -88,6 +98,7 @@ class Monitor:
             )
             self.expect(self._names)
             self.reset()
+            self._stretch.last_row = len(rows)  # the probe is one run, whatever its length
             found = [self.step(row).score for row in rows][self.description.window - 1 :]
         except InputError:
             raise
@@ -110,11 +121,12 @@ class Monitor:
     def reset(self) -> None:
         """Start on a new run."""
         self._window = np.zeros((self.description.window, *self._centre.shape), np.float32)
-        self._origin = self._window[0]
-        self._votes = np.zeros(len(self.description.classes), np.int64)
-        self._rows, self._highest = 0, -math.inf
+        self._rows = 0
         self._memory: object = None
-        self._p_value: float | None = None
+        self._stretch = self._new_stretch(1, self.first_stretch, self._window[0])
+
+    def _new_stretch(self, number: int, last_row: int, origin: NDArray[np.float32]) -> "_Stretch":
+        return _Stretch(number, last_row, origin, np.zeros(len(self.description.classes), np.int64))
 
     def step(self, row: Mapping[str, float] | ArrayLike) -> Verdict:
         """Take the next row: a mapping by channel name, or values in the order of `columns`.
@@ -122,22 +134,31 @@ class Monitor:
         A bad row raises InputError, and leaves the monitor as it was.
         """
         window = np.concatenate([self._window[1:], self._scaled(row)[None]])
-        origin = self._origin if self._rows else window[-1]
-        elapsed = self._rows + 1 - len(window)
+        stretch = self._stretch
+        if self._rows + 1 == len(window):
+            stretch = self._new_stretch(1, stretch.last_row, window[0])
+        elif self._rows == stretch.last_row:
+            # To a scorer that reads history, a new run starts with this window's first row.
+            last_row = self._rows + self.later_stretches
+            stretch = self._new_stretch(stretch.number + 1, last_row, window[0])
         memory, features = self._stream(self._memory, window[-1]) if self._stream else (None, None)
-        judged = self._judge(_Window(window, origin, elapsed), features) if elapsed >= 0 else None
-        self._window, self._origin, self._memory = window, origin, memory
+        full = self._rows + 1 >= len(window)
+        elapsed = int(stretch.votes.sum())
+        judged = self._judge(_Window(window, stretch.origin, elapsed), features) if full else None
+        self._window, self._stretch, self._memory = window, stretch, memory
         self._rows += 1
         if judged is None:
             return Verdict(self._rows, "waiting")
         score, prediction = judged
-        self._votes[prediction] += 1
-        if score > self._highest:
+        stretch.votes[prediction] += 1
+        if score > stretch.highest:
             p_values = self._rule.calibrator.p_values(self._calibration.copy(), np.array([score]))
-            self._highest, self._p_value = score, None if p_values is None else float(p_values[0])
-        rejected, label = self._highest > self.description.threshold, self._votes.argmax()
+            stretch.highest = score
+            stretch.p_value = None if p_values is None else float(p_values[0])
+        rejected = stretch.highest > self.description.threshold
         verdict: Literal["known", "unknown"] = "unknown" if rejected else "known"
-        return Verdict(self._rows, verdict, score, self._p_value, self.description.classes[label])
+        label = self.description.classes[stretch.votes.argmax()]
+        return Verdict(self._rows, verdict, score, stretch.p_value, label, stretch.number)
 
     def _scaled(self, row: Any) -> NDArray[np.float32]:
         row = row._asdict() if hasattr(row, "_asdict") else row
@@ -189,6 +210,18 @@ class Monitor:
 
     def _bad(self, problem: str) -> InputError:
         return InputError(f"row {self._rows + 1}: {problem}")
+
+
+@dataclass
+class _Stretch:
+    """What is known of the part of a stream that is being judged."""
+
+    number: int
+    last_row: int
+    origin: NDArray[np.float32]  # the first row of its first window
+    votes: NDArray[np.int64]  # for each class, one from each window so far
+    highest: float = -math.inf
+    p_value: float | None = None
 
 
 @dataclass(frozen=True)

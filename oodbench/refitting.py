@@ -1,5 +1,6 @@
 """Turns a bundle back into a model, a fitted scorer and a calibrator."""
 
+import re
 import tempfile
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from torch import nn
 
 from oodbench.batch import Outputs
-from oodbench.bundle import FILE, Bundle
+from oodbench.bundle import FILE, Bundle, Description
 from oodbench.choice import Choice
 from oodbench.choosing import Chooser, check_packages
 from oodbench.components import Calibrator, Part, Scorer
@@ -42,7 +43,9 @@ def part_name(part: Part) -> str:
 
 
 def refit(bundle: Bundle, plugins: Iterable[str | Path], source: Source) -> Rule:
-    about, chooser = bundle.description, Chooser(Registry(map(Path, plugins)))
+    about, named = bundle.description, list(map(Path, plugins))
+    registry = Registry(file for file in named if not _is_plain_source(file, about))
+    chooser = Chooser(registry, only_files=[file.resolve() for file in named])
     with tempfile.TemporaryDirectory() as folder:
         files = {}
         for number, (name, content) in enumerate(bundle.group("files").items()):
@@ -69,6 +72,14 @@ def refit(bundle: Bundle, plugins: Iterable[str | Path], source: Source) -> Rule
         with isolated(about.seed, Score.kind):
             fitted.fit(_Restoring(stored, Path(), _no_training).training_set(own, scorer.needs))
         return Rule(restore(), fitted, own.model(), scorer.needs, calibrator.create())
+
+
+def _is_plain_source(file: Path, about: Description) -> bool:
+    """True for a file that one of the bundle's import paths leads into, and that has no hooks."""
+    module = file.resolve().parent.name if file.name == "__init__.py" else file.stem
+    settings = about.model_dump_json(include={"encoder", "scorer", "calibrator"})
+    mentioned = re.search(rf"\b{re.escape(module)}[.:]", settings)
+    return bool(mentioned and file.is_file() and b"hookimpl" not in file.read_bytes())
 
 
 def _with_files(value: Any, files: Mapping[str, str]) -> Any:

@@ -8,6 +8,10 @@ from oodbench.errors import InputError
 from oodbench.toolkit import csv_dialect as dialect
 
 NUMBER = re.compile(dialect.NUMBER, re.ASCII)
+DIGIT = re.compile(r"\d")
+CLOCK_NAME = re.compile(r"(time|date|date.?time|time.?stamp)\b.*")
+CLOCK_CELL = re.compile(r"\d:\d\d|\d[-/.]\w+[-/.]\d")
+SUMMARY = re.compile(r"((grand|sub).?)?totals?|sum|mean|average|avg")
 
 
 def rows_of(
@@ -23,6 +27,8 @@ def rows_of(
         separator = dialect.separator_of([header])
         names = dialect.column_names(dialect.cells_of(header, separator), f"{label}, line {number}")
         places = _places(names, channels, width, f"{label}, line {number}")
+        others = sorted(set(range(len(names))) - set(places))
+        first: list[str] = []
         for number, line in filled:
             cells = dialect.cells_of(line, separator)
             if len(cells) != len(names):
@@ -37,9 +43,34 @@ def rows_of(
                 if not NUMBER.match(plain):
                     where = f"{label}, line {number}, column {names[place]!r:.40}"
                     raise InputError(f"{where}: {dialect.no_number(text)}")
+            first = first or cells
+            for place in others:
+                if _ends_the_run(names[place], place, first[place], cells[place]):
+                    where = f"{label}, line {number}, column {names[place]!r:.40}"
+                    raise InputError(
+                        f"{where}: {cells[place]!r:.40} is not a time, so this row is no step of "
+                        "the run; remove it"
+                    )
             yield number, list(map(float, written))
     except csv.Error as error:
         raise InputError(f"{label}, line {number}: {error}") from None
+
+
+def _ends_the_run(name: str, place: int, first: str, cell: str) -> bool:
+    """True if a cell outside the channels, such as "Total", marks a row that is no time step.
+
+    `first` is the same column's cell in the first row.
+    """
+    if cell == first or DIGIT.search(cell):
+        return False
+    word = dialect.plain(cell).strip(":. ")
+    if SUMMARY.fullmatch(word):
+        return True
+    if not DIGIT.search(first):
+        return False
+    # Other columns may be sensors that the bundle does not read, and those may have gaps.
+    is_clock = bool(CLOCK_NAME.fullmatch(name) or CLOCK_CELL.search(first))
+    return is_clock or (place == 0 and word not in dialect.MISSING)
 
 
 def _places(names: list[str], channels: Sequence[str], width: int, where: str) -> list[int]:

@@ -103,14 +103,91 @@ def test_a_monitor_gives_the_benchmarks_scores_and_verdicts(plant, method, setti
         assert min(rejected, default=None) == table["rejected_after@0.2"][n]
 
 
+def with_calibration_runs(bundle, *windows):
+    """The same bundle in format 2."""
+    stored = Bundle.read(bundle)
+    about = stored.description.model_copy(update={"format": 2})
+    Bundle(about, stored.tensors | {"calibration/windows": torch.tensor(windows)}).write(bundle)
+    return bundle
+
+
 def test_a_rejection_is_final_until_reset(bundle):
-    monitor = ob.Monitor(bundle, columns="ab")
+    monitor = ob.Monitor(with_calibration_runs(bundle, 12, 12, 12, 12), columns="ab")
     rows = [[3, 0]] * 4 + [[-40, -40]] + [[3, 0]] * 9
     verdicts = [monitor.step(row) for row in rows]
     assert [each.verdict for each in verdicts] == 2 * ["waiting"] + 2 * ["known"] + 10 * ["unknown"]
     assert verdicts[-1].score == verdicts[3].score
     monitor.reset()
     assert [monitor.step({"B": b, "a": a, "time": 0}) for a, b in rows] == verdicts
+
+
+def test_each_stretch_has_its_own_verdict_p_value_and_class(bundle):
+    monitor = ob.Monitor(with_calibration_runs(bundle, 6, 2, 2, 2), columns="ab")
+    rows = [[3, 0]] * 2 + [[-40, -40]] + [[3, 0]] * 3 + [[0, 3]] * 8
+    verdicts = [monitor.step(row) for row in rows]
+    assert [each.stretch for each in verdicts] == [1] * 8 + [2] * 3 + [3] * 3
+    assert [each.verdict for each in verdicts[2:]] == ["unknown"] * 6 + ["known"] * 6
+    assert (verdicts[7].p_value, verdicts[8].p_value) == (0.2, 1)
+    assert (verdicts[7].label, verdicts[8].label) == ("=left", "right")
+
+
+@pytest.mark.parametrize(("scorer", "format"), [("knn", 1), ("timeline", 2)])
+def test_a_long_healthy_stream_has_about_alpha_false_alarms_a_stretch(scorer, format):
+    random, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [300, 300, 20])
+    np.savez("runs.npz", x=random.normal(size=(620, 12, 3)) + 4 * np.eye(3)[labels, None], y=labels)
+    dataset = {"name": "arrays", "path": "runs.npz", "known": [0, 1], "window": 4}
+    suite = {"dataset": dataset, "encoder": {"name": "mlp", "steps": 20}, "scorers": [scorer]}
+    ob.export(suite, scorer, "b", alpha=0.1)
+    if format == 1:
+        stored = Bundle.read(Path("b"))
+        about = stored.description.model_dump(exclude={"sources"}) | {"format": 1}
+        tensors = {n: t for n, t in stored.tensors.items() if n != "calibration/windows"}
+        save_file(tensors, "b", {"oodbench": json.dumps(about)})
+    monitor = ob.Monitor("b")
+    assert (monitor.first_stretch, monitor.later_stretches) == (12, 9)
+    healthy = random.normal(size=(12 + 9 * 99, 3)) + np.array([4, 0, 0])
+    last = {verdict.stretch: verdict.verdict for verdict in map(monitor.step, healthy)}
+    assert len(last) == 100
+    assert 2 <= list(last.values()).count("unknown") <= 20
+    faulty = random.normal(size=(18, 3)) + np.array([0, 0, 9])
+    assert [monitor.step(row) for row in faulty][-1].verdict == "unknown"
+
+
+def test_the_command_says_that_it_judges_stretches(bundle, cli, write):
+    arguments = ["monitor", with_calibration_runs(bundle, 4, 4, 4, 4), write("run.csv", RUN)]
+    result = cli(*arguments, "--stretch-column")
+    stretches = [row["stretch"] for row in csv.DictReader(result.stdout.splitlines())]
+    assert "".join(stretches) == "111111222233"
+    assert "covers 6 rows. From here on, each stretch of 4 rows" in result.stderr
+    assert "3 of 3 stretches were unknown" in result.stderr
+    assert json.loads(cli(*arguments, "--json").stdout.splitlines()[-1])["stretch"] == 3
+
+
+OWN_ESTIMATOR = """
+open("ran", "w").close()
+class Far:
+    def fit(self, x): pass
+    def score_samples(self, x): return -abs(x).sum(1)
+"""
+
+
+def test_a_bundle_runs_only_the_files_that_its_caller_names(plant, cli, write, monkeypatch):
+    write("far.py", OWN_ESTIMATOR)
+    scorer = "scorers=[{name: sklearn, estimator: 'far.py:Far'}]"
+    exported = cli("export", plant, "sklearn", "b", "--alpha", 0.2, "--set", scorer)
+    assert "--plugin far.py" in exported.stdout
+    Path("ran").unlink()
+    stored = Bundle.read(Path("b"))
+    monkeypatch.syspath_prepend(Path.cwd())  # as `python -m oodbench` does
+    for path in ("far:Far", "far.Far", "far.py:Far", f"{Path('far.py').absolute()}:Far"):
+        scorer = stored.description.scorer | {"estimator": path}
+        about = stored.description.model_copy(update={"scorer": scorer})
+        replace(stored, description=about).write(Path("other"))
+        with pytest.raises(ob.InputError, match=r"--plugin far|not a path that"):
+            ob.Monitor("other")
+    assert not Path("ran").exists()
+    assert ob.Monitor("b", plugins="far.py").description.sources == ["far.py"]
+    assert Path("ran").exists()
 
 
 @pytest.mark.parametrize(
@@ -173,6 +250,9 @@ def test_the_command_reads_runs_as_people_save_them(bundle, cli, write, resave):
         (RUN + "12,1,1_0\n", 12, "line 14, column 'b': '1_0' is not a number"),
         (RUN + "12,1e99,1\n", 12, "line 14: row 13: channel 'a'"),
         (RUN + ",,\n", 12, "line 14, column 'a': a value is missing"),
+        (RUN + "Total,6.6,18\n", 12, "line 14, column 'time': 'Total' is not a time"),
+        (RUN.replace("Time", "n") + "Summe,6.6,18\n", 12, "'Summe' is not a time"),
+        ("a,b,note\n1,2,\n1,2,checked\n2,4,TOTAL:\n", 2, "line 4, column 'note'"),
         (RUN + "12,1\n", 12, "line 14: has 2 cells"),
         ("a;b\n1.234;2\n", 0, "could mark decimals or thousands"),
         ("a,c\n1,2\n", 0, "lacks column 'b'"),
@@ -214,7 +294,7 @@ def test_files_that_are_no_bundle(bundle):
     for data, message in {
         content[:-9]: "cut short",
         Path("pickle").read_bytes(): "not a bundle",
-        content.replace(rb"format\":1", rb"format\":2"): "is oodbench up to date",
+        content.replace(rb"format\":1", rb"format\":3"): "is oodbench up to date",
     }.items():
         bundle.write_bytes(data)
         with pytest.raises(ob.InputError, match=message):

@@ -45,6 +45,9 @@ def export(
         f"Wrote {file} ({file.stat().st_size / 1e6:.1f} MB): {about.method} on seed {about.seed}, "
         f"which at alpha {about.alpha} rejects a score above {about.threshold:.6g}."
     )
+    if about.sources:
+        options = " ".join(f"--plugin {name}" for name in about.sources)
+        click.echo(f"It holds no code, so give `oodbench monitor` your files: {options}")
 
 
 @click.command()
@@ -54,6 +57,7 @@ def export(
 @click.option("--encoding", help="The text's encoding, if it is not Unicode.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if in doubt.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a row, and not CSV.")
+@click.option("--stretch-column", is_flag=True, help="Add the number of each row's stretch to CSV.")
 def monitor(
     bundle: Path,
     run: BinaryIO,
@@ -61,13 +65,15 @@ def monitor(
     encoding: str | None,
     decimal: str | None,
     as_json: bool,
+    stretch_column: bool,
 ) -> None:
     """Print a verdict for each row of a run, from a file or standard input, as it arrives.
 
+    Past the length of the calibration runs, it judges stretch after stretch, each afresh.
     Exits with 2 at a bad row, or if the run ends before a window is full.
     """
     from oodbench.watching import watch
 
     stdout = sys.stdout
     with redirect_stdout(sys.stderr):
-        watch(bundle, run, stdout, plugins, encoding, decimal, as_json)
+        watch(bundle, run, stdout, plugins, encoding, decimal, as_json, stretch_column)

@@ -47,7 +47,7 @@ class Timeline(ob.Scorer):
     # The weight of the surprise. At 0, only the distances count.
     stillness: float = Field(default=0.25, ge=0)
     # A run that outlasts every training run has more chances of a false alarm, so it must show
-    # more. Set it to 0 to stay as sensitive however long the run.
+    # more. A monitor starts each stretch of a long stream as a new run, so it stays as sensitive.
     overrun: float = Field(default=0.5, ge=0)
 
     def fit(self, train: ob.TrainingSet) -> None:
