@@ -29,9 +29,17 @@ class Summary:
     @classmethod
     def of(cls, per_seed: list[float | None]) -> "Summary":
         values = [value for value in per_seed if value is not None]
-        return cls(
-            fmean(values) if values else None, stdev(values) if values[1:] else None, per_seed
-        )
+        try:
+            mean, std = fmean(values) if values else None, stdev(values) if values[1:] else None
+        except OverflowError:  # a scorer may record any number
+            mean, std = sum(value / len(values) for value in values), None
+        return cls(mean, std, per_seed)
+
+    @property
+    def partial(self) -> str:
+        """Such as "1 of 5 seeds", if only some seeds have a value."""
+        seeds, missing = len(self.per_seed), self.per_seed.count(None)
+        return f"{seeds - missing} of {seeds} seeds" if 0 < missing < seeds else ""
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,7 @@ class Row:
     results: list[Result]
     tier: int | None = None  # among the rows of its report
     intervals: dict[str, list[float]] = field(default_factory=dict)  # 95%, of the headline metrics
+    rank_interval: list[int] | None = None  # its best and worst rank by AUROC, 95% for all at once
 
     @property
     def method(self) -> str:
@@ -86,6 +95,7 @@ class Row:
             "seeds": self.seeds,
             "settings": self.results[0].settings,
             "tier": self.tier,
+            "rank_interval": self.rank_interval,
             "metrics": {
                 name: vars(summary)
                 | ({"interval": self.intervals[name]} if name in self.intervals else {})
@@ -154,7 +164,7 @@ class Report:
         return pandas.concat(map(pandas.DataFrame, tables), ignore_index=True)
 
     def __repr__(self) -> str:
-        from oodbench.tables import plain_text
+        from oodbench.summary import plain_text
 
         return plain_text(self)
 

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from tabulate import tabulate
-
 from oodbench.kinds import ERRORS, SEEN, UNSEEN
 from oodbench.labels import labelled
 from oodbench.report import Report, Row, Summary
@@ -70,48 +68,22 @@ def alphas(report: Report) -> list[str]:
     return sorted({alpha for row in report.rows for alpha in row.results[0].thresholds}, key=float)
 
 
-def units_line(report: Report) -> str:
-    first = report.rows[0].results[0]
-    counts = "{train} train, {validation} validation, {calibration} calibration, "
-    if first.protocol.task == "oms":
-        counts += f"{{test}} in-scope and {{unknown}} out-of-scope test units, at seed {first.seed}"
-    else:
-        counts += "{test} known test and {unknown} unknown units"
-    return f"Protocol {first.protocol.id}: {counts.format(**first.units)}."
-
-
-def classes_line(report: Report) -> str:
-    classes = report.rows[0].results[0].classes
-    more = f" and {len(classes) - 10} more" if len(classes) > 10 else ""
-    return f"Known classes: {', '.join(classes[:10])}{more}."
-
-
-def accuracy_line(report: Report) -> str:
-    return f"Accuracy on known test units: {_cell(report.rows[0], 'accuracy')}."
-
-
 def usual_alpha(report: Report) -> str:
     return min(alphas(report), key=lambda alpha: abs(float(alpha) - 0.05))
 
 
 def overview(report: Report) -> Table:
     """The few columns that fit a terminal."""
-    alpha = usual_alpha(report)
+    alpha, rows = usual_alpha(report), report.rows
     columns = {name: RANKING[name] for name in ("AUROC", "FPR95")}
     columns |= {name: f"{metric}@{alpha}" for name, metric in VERDICTS.items()}
     table = _table(
-        f"{report.suite}, with verdicts at alpha {alpha}", labelled(report), columns, _mean
+        f"{report.suite}, with verdicts at alpha {alpha}", labelled(report), columns, mean_cell
     )
-    table.insert_column(1, "Tier", [str(row.tier or MISSING) for row in report.rows])
-    table.insert_column(3, "95% interval", [_interval(row, "auroc") for row in report.rows])
+    table.insert_column(1, "Tier", [str(row.tier or MISSING) for row in rows])
+    table.insert_column(2, "Rank", [_rank(row) for row in rows])
+    table.insert_column(4, "95% interval", [_interval(row, "auroc") for row in rows])
     return table
-
-
-def plain_text(report: Report) -> str:
-    """What a notebook shows for a report."""
-    shown = [overview(part) for part in report.by_protocol()]
-    blocks = [f"{t.title}\n{tabulate(t.rows, t.header, disable_numparse=True)}" for t in shown]
-    return "\n\n".join([*blocks, *(f"{m} failed: {why}" for m, why in report.failures.items())])
 
 
 def by_kind(report: Report) -> list[Table]:
@@ -142,6 +114,7 @@ def ranking(report: Report) -> Table:
     table = _table("Ranking", labelled(report), columns, _with_interval)
     table.insert_column(1, "Tier", [str(row.tier or MISSING) for row in rows])
     table.insert_column(2, "Seeds", [str(len(row.seeds)) for row in rows])
+    table.insert_column(4, "Rank", [_rank(row) for row in rows])
     more = {"Promise": [row.promise(alpha) or MISSING for row in rows]}
     more |= {
         f"{step.title()} (s)": [Cell.of(f"{(s := row.seconds(step)):.1f}", {"": s}) for row in rows]
@@ -158,30 +131,14 @@ def spreads(report: Report) -> Table:
     return _table("Over seeds", labelled(report), RANKING)
 
 
-def by_family(report: Report, metric: str, title: str) -> list[Table]:
+def by_family(report: Report, metric: str, title: str, spread: bool = True) -> list[Table]:
     """A metric on seen and unseen kinds, on the model's errors, and on each family."""
     present = {name for row in report.rows for name in row.results[0].averages}
     present |= {ERRORS} if report.rows[0].results[0].protocol.task == "oms" else set()
     names = [name for name in (SEEN, UNSEEN, ERRORS) if name in present]
     columns = {name: f"{metric}/{name}" for name in (*names, *sorted(present - {*names}))}
-    return [_table(title, labelled(report), columns)] if columns else []
-
-
-def exposure_lines(report: Report) -> list[str]:
-    """Which rows trained on outliers, and what "seen" and "unseen" mean for each."""
-    alike: dict[str, list[str]] = {}
-    rows = labelled(report)
-    exposed = [label for label, row in rows if row.results[0].trained_on]
-    for label, row in rows:
-        if unseen := row.results[0].averages.get(UNSEEN):
-            alike.setdefault(", ".join(unseen), []).append(label)
-    lines = [f"Trained on outliers: {', '.join(exposed)}."] if exposed else []
-    for unseen_kinds, labels in alike.items():
-        whose = f" for {', '.join(labels)}" if len(alike) > 1 else ""
-        lines.append(f"Unseen kinds{whose}: {unseen_kinds}.")
-    if alike and len(exposed) < len(report.rows):
-        lines.append("Rows that train on no outliers are divided as the suite's pool divides them.")
-    return lines
+    cell = spread_cell if spread else mean_cell
+    return [_table(title, labelled(report), columns, cell)] if columns else []
 
 
 def details(report: Report) -> list[Table]:
@@ -236,7 +193,7 @@ def at_alpha(report: Report, alpha: str) -> list[Table]:
         return {f"{g} ({units})": f"{metric}@{alpha}/{g}" for g, units in kinds(report).items()}
 
     def table(title: str, columns: dict[str, str], digits: int = 3) -> Table:
-        return _table(f"{title} at {alpha}", rows, columns, partial(_cell, digits=digits))
+        return _table(f"{title} at {alpha}", rows, columns, partial(spread_cell, digits=digits))
 
     tables = [table("Verdicts", overall(VERDICTS | ACCEPTED))]
     tables.append(table("Detected by group", by_group("detection_rate"), 2))
@@ -255,7 +212,7 @@ def at_alpha(report: Report, alpha: str) -> list[Table]:
     return tables
 
 
-def _cell(row: Row, metric: str, digits: int = 3) -> str:
+def spread_cell(row: Row, metric: str, digits: int = 3) -> str:
     return _text(row.metrics.get(metric), digits)
 
 
@@ -263,37 +220,46 @@ def _table(
     title: str,
     rows: list[tuple[str, Row]],
     columns: dict[str, str],
-    cell: Callable[[Row, str], str] = _cell,
+    cell: Callable[[Row, str], str] = spread_cell,
 ) -> Table:
     cells = [[label, *(cell(row, m) for m in columns.values())] for label, row in rows]
     best = [position for position, (_, row) in enumerate(rows) if row.tier == 1]
     return Table(title, ["Method", *columns], cells, best)
 
 
-def _mean(row: Row, metric: str) -> str:
-    return _cell(row, metric).partition(" ± ")[0]
+def mean_cell(row: Row, metric: str) -> str:
+    return _text(row.metrics.get(metric), 3, spread=False)
 
 
 def _interval(row: Row, metric: str) -> str:
-    return "{:.3f} to {:.3f}".format(*row.intervals[metric]) if metric in row.intervals else MISSING
+    if metric not in row.intervals:
+        return MISSING
+    low, high = row.intervals[metric]
+    return Cell.of(f"{low:.3f} to {high:.3f}", {"low": low, "high": high})
+
+
+def _rank(row: Row) -> str:
+    if row.rank_interval is None:
+        return MISSING
+    best, worst = row.rank_interval
+    return Cell.of(f"{best}-{worst}" if best < worst else str(best), {"best": best, "worst": worst})
 
 
 def _with_interval(row: Row, metric: str) -> str:
     if metric not in row.intervals:
-        return MISSING
+        return spread_cell(row, metric)
     (low, high), mean = row.intervals[metric], row.metrics[metric].mean
     return Cell.of(f"{mean:.3f} ({low:.3f} to {high:.3f})", {"": mean, "low": low, "high": high})
 
 
-def _text(summary: Summary | None, digits: int) -> str:
+def _text(summary: Summary | None, digits: int, spread: bool = True) -> str:
     if summary is None or summary.mean is None:
-        return MISSING
+        return Cell.of(MISSING, {"": None})
     cell = f"{summary.mean:.{digits}f}"
-    if summary.std is not None:
+    if spread and summary.std is not None:
         cell += f" ± {summary.std:.{digits}f}"
-    numbers = {"": summary.mean, "std": summary.std}
-    if undefined := summary.per_seed.count(None):
-        seeds = len(summary.per_seed)
-        cell += f" ({seeds - undefined} of {seeds} seeds)"
-        numbers["seeds if not all"] = seeds - undefined
+    numbers = {"": summary.mean} | ({"std": summary.std} if spread else {})
+    if summary.partial:
+        cell += f" ({summary.partial})"
+        numbers["seeds if not all"] = len(summary.per_seed) - summary.per_seed.count(None)
     return Cell.of(cell, numbers)

@@ -9,8 +9,7 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from oodbench import tables
-from oodbench.board import selection
+from oodbench import summary, tables
 from oodbench.board.pages import INDEX
 from oodbench.report import Report
 
@@ -25,10 +24,11 @@ def _console(file: TextIO | None = None) -> Console:
 
 def show_report(report: Report, out: Path) -> None:
     console = _console()
-    for part in report.by_protocol():
-        _show_protocol(console, part)
-    for shown in selection.tables(selection.results_of([report])):
-        _show_table(console, shown)
+    for block in summary.blocks(report):
+        if isinstance(block, tables.Table):
+            _show_table(console, block)
+        else:
+            console.print("\n".join(block), soft_wrap=True)
     seeds = ", ".join(map(str, report.rows[0].seeds))
     console.print(f"Seeds: {seeds}. Every alpha, group and figure: {out / INDEX}", soft_wrap=True)
 
@@ -42,27 +42,13 @@ def show_tables(shown: list[tables.Table], closing: str) -> None:
 
 def _show_table(console: Console, shown: tables.Table) -> None:
     columns = [Column(name, overflow="fold") for name in shown.header]
+    for column in columns:
+        column.no_wrap = column.header == "95% interval"  # headers can wrap instead
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for row in shown.rows:
         table.add_row(*row)
     console.print(shown.title, style="bold")
     console.print(table)
-
-
-def _show_protocol(console: Console, report: Report) -> None:
-    families = tables.by_family(report, "auroc", "AUROC, as the mean over kinds and seeds")
-    for cells in (row for shown in families for row in shown.rows):
-        cells[1:] = [cell.partition(" ± ")[0] for cell in cells[1:]]  # the spreads would not fit
-    for shown in (tables.overview(report), *families, *tables.tuning(report)):
-        _show_table(console, shown)
-    lines = [
-        tables.units_line(report),
-        tables.classes_line(report),
-        tables.accuracy_line(report),
-        *tables.exposure_lines(report),
-    ]
-    for line in [*lines, *report.notes]:
-        console.print(line, soft_wrap=True)
 
 
 def show_outcomes(title: str, outcomes: list["Outcome"], file: TextIO) -> None:

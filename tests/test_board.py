@@ -23,6 +23,7 @@ from oodbench.results import read_all, store
 
 OUT = Path("leaderboard")
 NAMES = ["<script>window.ran=1</script>", "a|b_c%", "=1+1", "_$x$"]
+TABLES = ["summary", "ranking", "over-seeds", "overview"]
 SUITE = {
     "name": "board",
     "dataset": {"name": "nppad", "window": 6},
@@ -215,6 +216,14 @@ def test_a_damaged_table_of_units_hides_nothing_else(board, cli):
     assert "| knn | 1 | 2 |" in (OUT / "README.md").read_text(encoding="utf-8")
 
 
+def test_a_result_that_no_run_would_write_hides_nothing_else(board, cli):
+    (file,) = OUT.glob("results/board-*/knn-*/seed-1.json")
+    edit(lambda r: r["thresholds"]["0.1"].update(by_class=[0.1, 0.2]))(file)
+    assert f"{file}: damaged" in cli("leaderboard").stderr
+    assert "| knn | 1 | 2 |" in (OUT / "README.md").read_text(encoding="utf-8")
+    assert cli("compare", "board", "knn", "sign").exit_code == 0
+
+
 def test_tables_for_a_paper_keep_names_as_text(board, cli):
     for ending in ("tex", "csv", "md"):
         assert cli("extract", "board", "ranking", f"t.{ending}").exit_code == 0
@@ -242,6 +251,11 @@ def test_everything_that_is_listed_can_be_extracted(board, cli):
     assert "<script" not in Path("roc.svg").read_text().replace("<!-- <script", "")
     assert cli("extract", "board", "roc", "roc.pdf", "--only", "knn,_$x$").exit_code == 0
     assert Path("roc.pdf").read_bytes().startswith(b"%PDF")
+    assert all(cli("extract", "board", name, f"{name}.csv").exit_code == 0 for name in TABLES)
+    for name in TABLES:
+        frame = pd.read_csv(f"{name}.csv")
+        assert set(frame.select_dtypes(exclude="number")) <= {"Method", "Promise"}, name
+    assert {"Rank best", "95% interval low"} <= set(pd.read_csv("summary.csv"))
     units = pd.read_parquet("units.parquet")
     assert (set(units.method), set(units.seed)) == ({"knn", "sign", *NAMES}, {0, 1, 2})
     assert "can be written as .pdf" in cli("extract", "board", "roc", "roc.csv").stderr
@@ -293,6 +307,20 @@ def test_the_page_sorts_searches_and_changes_metric(page):
     page.get_by_role("rowheader", name="a|b_c%").wait_for()
 
 
+def test_a_mean_over_some_seeds_says_so_and_follows_the_whole_ones(browser, board, cli):
+    metric = "time_to_rejection_median@0.1"
+    for file in OUT.glob("results/board-*/*/seed-*.json"):
+        seconds = 50 if "knn-" not in file.parent.name else 1 if file.stem == "seed-0" else None
+        edit(lambda r, seconds=seconds: r["metrics"].update({metric: seconds}))(file)
+    cli("leaderboard")
+    assert "| knn | 1 (1 of 3 seeds) |" in (OUT / "README.md").read_text(encoding="utf-8")
+    with browser.new_page() as page:
+        page.goto(f"{(OUT / 'index.html').absolute().as_uri()}#board")
+        page.get_by_label("Metric").select_option("time_to_rejection_median@")
+        assert methods_on(page)[-1] == "knn"
+        assert "1 of 3 seeds" in page.locator("tr.row").last.inner_text()
+
+
 def test_a_scorers_picture_loads_from_disk(browser, small, scorer_file):
     Image.new("RGB", (7, 3)).save("seen.png")
     body = "def fit(self, train): train.attach('seen', open('seen.png', 'rb').read())\n"
@@ -316,4 +344,5 @@ def test_a_row_opens_by_keyboard_and_fits_a_phone(page):
     assert all(
         text in details.inner_text() for text in ("k=5", "Sun et al.", "threshold at alpha 0.1")
     )
+    assert all(text in details.inner_text() for text in ("scorer=", f"numpy={np.__version__}"))
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

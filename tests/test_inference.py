@@ -1,131 +1,109 @@
-"""Seeded simulations of the intervals' coverage, and of the tiers' false positives."""
+"""Intervals, tiers and promises: a few settings of benchmarks/verdicts.py, and worked cases."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy.stats import norm, studentized_range
+from scipy.stats import ttest_1samp
 
-from oodbench.board.inference import Estimate, range_tail, tiers
-from oodbench.board.resampling import Resampler, Side, placements
+from oodbench.board import ranks, resampling
+from oodbench.board.clusters import clusters_of
+from oodbench.board.inference import Estimate
+from oodbench.board.resampling import BUNDLES, Side
 
-GAP = 1.5
-RESAMPLER = Resampler([np.arange(180)])
-
-
-def simulate(random, gaps, seeds, by_seed, copies=1):
-    """Each method's estimates. Seeds draw their known units from one pool, as real splits do.
-
-    A unit's score is part its own, and part each method's view of it. Each seed shifts each
-    method's gap. The unknown units come in `copies` identical copies.
-    """
-    pool, unknown = 120, 60
-    clusters = np.concatenate([np.arange(pool), pool + np.arange(unknown).repeat(copies)])
-    resampler, bundles = RESAMPLER, RESAMPLER.bundles(clusters)
-    units = (
-        random.normal(size=pool + unknown) + random.normal(size=(len(gaps), pool + unknown))
-    ) / 2**0.5
-    tested = [random.permutation(pool)[:80] for _ in range(seeds)]
-    found = []
-    for gap, own in zip(gaps, units[:, clusters], strict=True):
-        figures = {name: Estimate({}, {}, unknown) for name in ("auroc", "fpr95", "detected")}
-        for seed, known in enumerate(tested):
-            negatives = Side(own[known], bundles[known])
-            positives = Side(own[pool:] + gap + by_seed * random.normal(), bundles[pool:])
-            level, found_now = (
-                np.quantile(positives.scores, 0.05, method="higher"),
-                positives.scores > 1,
-            )
-            parts = {
-                "auroc": (
-                    placements(positives.scores, negatives.scores).mean(),
-                    resampler.auroc(negatives, positives),
-                )
-            }
-            if len(gaps) == 1:
-                parts["fpr95"] = (
-                    (negatives.scores >= level).mean(),
-                    resampler.fpr95(negatives, positives),
-                )
-                parts["detected"] = found_now.mean(), resampler.mean(positives.bundles, found_now)
-            for name, (value, changes) in parts.items():
-                figures[name].values[seed], figures[name].changes[seed] = value, changes
-        found.append(figures)
-    return found
+sim = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/verdicts.py")))
+SMALL = {"known": 60, "unknown": 80}
 
 
 @pytest.mark.parametrize(
-    ("seeds", "by_seed", "copies"), [(1, 0, 1), (1, 0, 8), (3, 0.6, 1), (5, 0.15, 8)]
+    ("world", "noise"),
+    [(sim.World(1, **SMALL), 0), (sim.World(3, **SMALL), 0.3), (sim.subjects(10, 1), 0)],
 )
-def test_intervals_cover_the_truth_without_being_useless(seeds, by_seed, copies):
-    truth = {
-        "auroc": norm.cdf(GAP / (2 + by_seed**2) ** 0.5),
-        "detected": norm.cdf((GAP - 1) / (1 + by_seed**2) ** 0.5),
-        "fpr95": norm.cdf((norm.ppf(0.95) - GAP) / (1 + by_seed**2) ** 0.5),
-    }
-    random = np.random.default_rng(0)
-    trials = [simulate(random, [GAP], seeds, by_seed, copies)[0] for _ in range(300)]
-    for name, value in truth.items():
-        low, high = np.array([trial[name].rate_interval() for trial in trials]).T
-        covered, spread = (
-            np.mean((low <= value) & (value <= high)),
-            np.std([t[name].mean for t in trials]),
-        )
-        assert covered >= 0.92, name  # 95%, less the error of this simulation
-        assert np.mean(high - low) < 2.2 * 2 * 1.96 * spread, name
-
-
-@pytest.mark.parametrize(
-    ("methods", "seeds", "by_seed"),
-    [(2, 1, 0), (2, 5, 0.3), (12, 1, 0)],
-)
-def test_equal_methods_are_seldom_put_in_two_tiers(methods, seeds, by_seed):
-    random = np.random.default_rng(0)
-    trials = (simulate(random, [GAP] * methods, seeds, by_seed) for _ in range(200))
-    split = np.mean([max(tiers([each["auroc"] for each in trial])) > 1 for trial in trials])
-    assert split <= 0.08  # 5%, and two standard errors
-
-
-@pytest.mark.parametrize(
-    ("methods", "seeds", "spreads"),
-    [(4, 3, [1]), (12, 3, [1, 1, 5]), (30, 3, [1, 2, 4]), (6, 5, [1, 5])],
-)
-def test_nor_when_seeds_matter_far_more_than_units_and_unequally(methods, seeds, spreads):
-    random = np.random.default_rng(0)
-    changes = [dict.fromkeys(range(seeds), each) for each in random.normal(0, 0.2, (methods, 1000))]
-
-    def is_split():
-        values = random.normal(0, np.resize(spreads, (methods, 1)), (methods, seeds))
-        pairs = zip(values + random.normal(0, 0.2, (methods, 1)), changes, strict=True)
-        return max(tiers([Estimate(dict(enumerate(v)), c, 2000) for v, c in pairs])) > 1
-
-    split = np.mean([is_split() for _ in range(200)])
-    assert split <= 0.08
-
-
-def test_a_real_lead_is_found():
-    random = np.random.default_rng(0)
-    trials = (simulate(random, [2.5, 2.5, 0.8], 5, 0.1) for _ in range(50))
+def test_intervals_cover_the_truth(world, noise):
     assert (
-        np.mean([tiers([each["auroc"] for each in trial]) == [1, 1, 2] for trial in trials]) > 0.9
+        min(sim.coverage(world, 0.85, noise, 120).values()) >= 0.92
+    )  # 95%, less this test's error
+
+
+def test_intervals_are_not_needlessly_wide():
+    values, low, high = sim.intervals(sim.World(5, **SMALL), 0.85, 0.1, 40)["auroc"]
+    assert np.mean(high - low) < 1.4 * 2 * 1.96 * values.std()
+
+
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_the_jackknife_over_a_few_subjects_is_students_t_on_their_means(count):
+    scores = np.random.default_rng(0).normal(size=(count, 7))
+    side = Side(scores.ravel(), np.arange(count).repeat(7), np.zeros(scores.size, bool))
+    expected = ttest_1samp(scores.mean(axis=1), 0).confidence_interval()
+    assert sim.estimate(resampling.mean, [[side]]).interval() == pytest.approx(tuple(expected))
+
+
+def test_subjects_and_copies_join_into_clusters():
+    table = {"id": list("abcdef"), "copy_of": ["", "", "b", "", "", ""], "subject": "xxyyzb"}
+    names = clusters_of({name: np.array(list(column)) for name, column in table.items()})
+    assert np.unique(names, return_inverse=True)[1].tolist() == [1, 1, 1, 1, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("seeds", "noises"), [(1, [0]), (2, [0, 0.7]), (5, [0, 0.7])], ids=["one", "two", "five"]
+)
+def test_equal_rows_are_seldom_told_apart_even_if_some_are_very_noisy(seeds, noises):
+    assert sim.false_positives(sim.World(seeds, **SMALL), [0.5] * 6, noises, 120) <= 0.08
+
+
+@pytest.mark.parametrize(("seeds", "worse"), [(1, 0.85), (2, 0.5), (5, 0.85)])
+def test_a_real_lead_is_found_among_very_noisy_rows(seeds, worse):
+    assert sim.power(sim.World(seeds), 0.96, worse, 20) >= 0.9
+
+
+@pytest.mark.parametrize("alpha", [0.02, 0.05])
+def test_a_promise_is_seldom_broken_by_chance(alpha):
+    assert sim.broken(sim.World(1, fresh=1), 200, alpha) <= 0.025
+
+
+def row(*values, clusters=1000.0):
+    """A row whose AUROC does not vary over units."""
+    influence = np.zeros((len(values), BUNDLES))
+    return Estimate(
+        tuple(range(len(values))), np.tile(values, (3, 1)), influence, clusters, clusters - 1
     )
 
 
-def test_a_lucky_partial_row_does_not_lead_and_a_stranger_has_no_tier():
-    def row(**values):
-        seeds = {int(name[1]): value for name, value in values.items()}
-        return Estimate(seeds, dict.fromkeys(seeds, np.zeros(1000)), 1000)
+def standings(*rows):
+    wins = ranks.beats(rows)
+    return ranks.tiers(rows, wins), ranks.rank_intervals(wins)
 
-    full = [row(s0=mean, s1=mean + 0.001, s2=mean - 0.001) for mean in (0.9, 0.9, 0.7)]
-    assert tiers([row(s0=0.99), *full, row(s7=0.95)]) == [1, 1, 1, 2, None]
+
+def test_a_noisy_row_lifts_no_other():
+    good, fair, noisy = row(0.95, 0.951, 0.949), row(0.8, 0.801, 0.798), row(0.2, 0.95, 0.5)
+    assert standings(good, fair, noisy) == ([1, 2, 1], [[1, 2], [2, 3], [1, 3]])
+    others = (noisy, good, row(0.5), row(0.5, 0.5, 0.5))
+    assert len({ranks.least_leads([good, fair, other])[0, 1] for other in others}) == 1
+
+
+def test_one_lucky_seed_beats_no_fuller_row_and_can_be_beaten():
+    full = [row(mean, mean + 0.001, mean - 0.001) for mean in (0.9, 0.9, 0.7)]
+    assert standings(row(0.99), *full, row(0.8))[0] == [1, 1, 1, 2, 2]
+
+
+def test_ties_share_a_tier_and_a_few_clusters_prove_nothing():
+    assert standings(row(1, 1), row(1, 1), row(0.5, 0.5), row(0.5, 0.5))[0] == [1, 1, 2, 2]
+    for clusters in (1.0, 3.0):
+        assert standings(row(1, clusters=clusters), row(0.5, clusters=clusters))[0] == [1, 1]
+
+
+@pytest.mark.parametrize(("on_the_rest", "tiers"), [(0.0, [1, 1]), (1.0, [1, 2])])
+def test_a_lead_must_hold_without_a_dominant_cluster(on_the_rest, tiers):
+    random, copied = np.random.default_rng(0), np.arange(250) < 50
+    bundles = np.where(copied, 0, np.arange(250))
+    known = Side(random.normal(size=250), np.arange(250), np.zeros(250, bool))
+    scores = random.normal(size=250)
+    unknown = np.where(copied, 9, scores + on_the_rest), np.where(copied, -9, scores)
+    rows = [sim.estimate(resampling.auroc, [[known, Side(u, bundles, copied)]]) for u in unknown]
+    assert standings(*rows)[0] == tiers
 
 
 def test_a_perfect_score_is_not_certain():
-    assert Estimate({0: 1.0}, {0: np.zeros(1000)}, 100).rate_interval() == (0.97, 1)
-
-
-@pytest.mark.parametrize(
-    ("q", "methods", "freedom"), [(3.6, 2, 5), (18, 30, 2), (5, 12, 60), (8.5, 500, 400)]
-)
-def test_the_studentised_range_is_scipys(q, methods, freedom):
-    assert range_tail(q, methods, freedom) == pytest.approx(
-        studentized_range.sf(q, methods, freedom), rel=0.01
-    )
+    assert row(1.0, clusters=100.0).rate_interval() == (0.97, 1)

@@ -6,18 +6,19 @@ from statistics import fmean
 from typing import Any
 
 from oodbench import tables
-from oodbench.board.evidence import Evidence, Sample
+from oodbench.board.evidence import Sample, auroc_on, headlines, samples_of
 from oodbench.board.finding import position
 from oodbench.board.inference import LEVEL, Estimate
+from oodbench.board.ranks import least_leads
 from oodbench.board.resampling import placements
-from oodbench.board.sections import ranked
+from oodbench.board.sections import ranked, section_of
 from oodbench.errors import InputError
 from oodbench.labels import labelled
 from oodbench.report import Report
 from oodbench.tables import Table
 
 UNITS_SHOWN = 10
-FEWEST_CLUSTERS = 5  # with fewer, resampling cannot show how a group's units vary
+FEWEST_CLUSTERS = 5  # with fewer, a jackknife cannot show how a group's units vary
 LOWER_IS_BETTER = ("fpr95", "false_alarm_rate")
 
 
@@ -30,31 +31,42 @@ def compare(report: Report, first: str, second: str) -> dict[str, Any]:
     names, rows = zip(*(named[n] for n in places), strict=True)
     if not (seeds := sorted({*rows[0].seeds} & {*rows[1].seeds})):
         raise InputError(f"{names[0]} and {names[1]} share no seed; run both on the same ones")
-    evidence = Evidence(rows, report.out)
-    one, other = ([s for s in samples if s.result.seed in seeds] for samples in evidence.rows)
-    ours, theirs = evidence.headlines(one), evidence.headlines(other)
-    kinds = tables.kinds(report)
-    groups = {
-        kind: (evidence.auroc_on(one, kind), evidence.auroc_on(other, kind)) for kind in kinds
+    one, other = (
+        [s for s in own if s.result.seed in seeds] for own in samples_of(rows, report.out)
+    )
+    ours, theirs = headlines(one), headlines(other)
+    metrics = {
+        name: _difference(ours[name], theirs[name], names, LEVEL, name.startswith(LOWER_IS_BETTER))
+        for name in ours
+        if name in theirs
     }
+    # AUROC takes the test that makes the tiers: its interval for this pair alone, and its winner
+    # from the whole table.
+    if metrics["auroc"]["interval"]:
+        leads = least_leads([ours["auroc"], theirs["auroc"]])
+        metrics["auroc"] |= _judged(leads[0, 1], -leads[1, 0], names, False)
+    wins = section_of(report)["wins"]
+    winners = [names[n] for n in (0, 1) if wins[places[n]][places[1 - n]] == "1"]
+    metrics["auroc"] |= {
+        "winner": next(iter(winners), None),
+        "winner_alone": metrics["auroc"]["winner"],
+    }
+    groups, kinds = {}, tables.kinds(report)
+    for kind in kinds:
+        pairs = [p for p in zip(one, other, strict=True) if all(kind in s.result.groups for s in p)]
+        if pairs:
+            first_row, second_row = (auroc_on(own, kind) for own in zip(*pairs, strict=True))
+            groups[kind] = _difference(first_row, second_row, names, LEVEL / len(kinds), False)
     return {
         "suite": report.suite,
         "protocol": rows[0].protocol,
         "methods": names,
         "seeds": seeds,
         "tiers": [row.tier for row in rows],
-        "metrics": {
-            name: _difference(
-                ours[name], theirs[name], names, LEVEL, name.startswith(LOWER_IS_BETTER)
-            )
-            for name in ours
-            if name in theirs
-        },
-        "groups": {
-            kind: _difference(*pair, names, LEVEL / len(groups), False)
-            for kind, pair in groups.items()
-            if pair[0].values
-        },
+        "rank_intervals": [row.rank_interval for row in rows],
+        "rows": len(named),
+        "metrics": metrics,
+        "groups": groups,
         "units": _disagreements(one, other),
     }
 
@@ -63,16 +75,19 @@ def _difference(
     one: Estimate, other: Estimate, names: Sequence[str], level: float, lower_wins: bool
 ) -> dict[str, Any]:
     difference = one - other
-    low, high = difference.interval(level)
     found = {
         "means": [one.mean, other.mean],
         "difference": difference.mean,
-        "clusters": difference.clusters,
+        "clusters": round(difference.clusters),
     }
-    if difference.clusters < FEWEST_CLUSTERS:
+    if round(difference.clusters) < FEWEST_CLUSTERS:
         return found | {"interval": None, "winner": None}
-    winner = None if low <= 0 <= high else names[(low > 0) == lower_wins]
-    return found | {"interval": [max(low, -1), min(high, 1)], "winner": winner}
+    return found | _judged(*difference.interval(level), names, lower_wins)
+
+
+def _judged(low: float, high: float, names: Sequence[str], lower_wins: bool) -> dict[str, Any]:
+    winner = None if low <= 0 <= high else names[bool(low > 0) == lower_wins]
+    return {"interval": [max(float(low), -1), min(float(high), 1)], "winner": winner}
 
 
 def _disagreements(*rows: Sequence[Sample]) -> list[dict[str, Any]]:
@@ -80,10 +95,10 @@ def _disagreements(*rows: Sequence[Sample]) -> list[dict[str, Any]]:
     shares: dict[tuple[str, str, str], list[list[float]]] = defaultdict(lambda: [[], []])
     for side, samples in enumerate(rows):
         for sample in samples:
-            roster, found = sample.roster, placements(sample.everyone.scores, sample.known.scores)
-            units = zip(
-                roster.columns["id"], roster.kinds.tolist(), roster.clusters.tolist(), strict=True
-            )
+            roster, tested = sample.roster, sample.roster.tested
+            found = placements(sample.own["score"][tested], sample.known)
+            columns = (roster.columns["id"], roster.kinds, roster.clusters)
+            units = zip(*(column[tested].tolist() for column in columns), strict=True)
             for unit, share in zip(units, found.tolist(), strict=True):
                 shares[unit][side].append(share)
     means = {unit: [fmean(each) for each in pair] for unit, pair in shares.items() if all(pair)}
@@ -102,7 +117,8 @@ def tables_of(found: dict[str, Any]) -> list[Table]:
             "{:+.3f} to {:+.3f}".format(*each["interval"]) if each["interval"] else "too few units"
         )
         means = (f"{mean:.3f}" for mean in each["means"])
-        return [name, *means, f"{each['difference']:+.3f}", interval, each["winner"] or "neither"]
+        neither = "neither, once corrected" if each.get("winner_alone") else "neither"
+        return [name, *means, f"{each['difference']:+.3f}", interval, each["winner"] or neither]
 
     header = [one, other, "Difference", "95% interval", "Better"]
     units = [
@@ -129,10 +145,19 @@ def tables_of(found: dict[str, Any]) -> list[Table]:
 
 
 def verdict(found: dict[str, Any]) -> str:
-    winner, seeds = found["metrics"]["auroc"]["winner"], len(found["seeds"])
-    said = f"{winner} has the higher AUROC" if winner else "Their AUROCs cannot be told apart"
+    auroc, seeds = found["metrics"]["auroc"], len(found["seeds"])
     scope = (
         f"over {seeds} seeds and the test units" if seeds > 1 else "over the test units of one seed"
     )
-    tiers = " and ".join(str(tier or "none") for tier in found["tiers"])
-    return f"{said}, {scope}. Corrected for all the table's methods, their tiers are {tiers}."
+    if auroc["winner"]:
+        said = f"{auroc['winner']} has the higher AUROC, {scope}."
+    elif auroc["winner_alone"]:
+        said = (
+            f"Their AUROCs cannot be told apart in the test of all the table's {found['rows']} "
+            f"rows. If you chose this pair before you saw the table, {auroc['winner_alone']} has "
+            f"the higher, {scope}."
+        )
+    else:
+        said = f"Their AUROCs cannot be told apart, {scope}."
+    ranks = " and ".join("{} to {}".format(*ends) for ends in found["rank_intervals"])
+    return f"{said} Their tiers are {' and '.join(map(str, found['tiers']))}, and ranks {ranks}."

@@ -83,15 +83,16 @@ def _heat(axes: Axes, figure: dict[str, Any], series: list[dict[str, Any]]) -> N
     axes.pcolormesh(values, cmap="Blues", vmin=0.5, vmax=1.05, edgecolors="white", linewidth=0.5)
     for (row, column), value in np.ndenumerate(values):
         if not np.isnan(value):
+            partial = series[row]["partial"][column] if "partial" in series[row] else ""
             colour = "white" if value > 0.83 else "black"
             axes.text(
                 column + 0.5,
                 row + 0.5,
-                f"{value:.2f}",
+                f"{value:.2f}\n{partial}".strip(),
                 ha="center",
                 va="center",
                 color=colour,
-                size=6.5,
+                size=4 if partial else 6.5,
             )
     axes.set_xticks(
         np.arange(values.shape[1]) + 0.5,

@@ -12,7 +12,7 @@ from oodbench import tables
 from oodbench.board import finding, selection
 from oodbench.board.formats import WRITERS
 from oodbench.board.overview import overview
-from oodbench.board.pages import stored, titled_sections
+from oodbench.board.pages import stored, titled, usable
 from oodbench.board.sections import ranked, section_of
 from oodbench.errors import InputError
 from oodbench.labels import labelled
@@ -75,7 +75,8 @@ class Extractor:
 
     @cached_property
     def _overview(self) -> tables.Table | None:
-        return overview([section["page"] for section in titled_sections(stored(self.out)[0])])
+        sections = titled([section for _, section in usable(stored(self.out)[0])[0]])
+        return overview([section["page"] for section in sections])
 
     def _table(self, name: str) -> tables.Table:
         if name == OVERVIEW and self._overview:

@@ -4,19 +4,21 @@ A figure has `series` of points. One with a `row` belongs to that row, and is dr
 """
 
 from collections.abc import Iterable, Sequence
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from oodbench import tables
-from oodbench.board.evidence import Evidence, Sample
+from oodbench.board.evidence import Sample
 from oodbench.board.resampling import Array
-from oodbench.report import Report
+from oodbench.report import Report, Summary
 
 Figure = dict[str, Any]
+Evidence = Sequence[Sequence[Sample]]  # each row's units, on each of its seeds
 FALSE_ALARMS = np.linspace(0, 1, 41) ** 2  # finer where a detector is used
 BINS = 30
+DRAWABLE = 1e100  # an axis can show sizes up to this, and down to its inverse
+FINEST = 1e-9  # the smallest span that an axis can show, as a share of its values' size
 
 
 def of_table(report: Report, evidence: Evidence) -> list[Figure]:
@@ -38,7 +40,7 @@ def of_row(row: Sequence[Sample], alpha: str) -> list[Figure]:
     alpha = alpha if alpha in sample.result.thresholds else min(sample.result.thresholds)
     levels = sample.result.thresholds[alpha].levels
     mark = (
-        {f"threshold at alpha {alpha}": levels[0]}
+        {f"threshold at alpha {alpha}": float(_drawable(levels[0]))}
         if len(levels) == 1 and levels[0] < np.inf
         else {}
     )
@@ -57,7 +59,7 @@ def _short(values: Iterable[Any], digits: int = 3) -> list[float]:
 
 def _roc(evidence: Evidence) -> Figure:
     def curve(sample: Sample) -> Array:
-        known, unknown = np.sort(sample.known.scores), np.sort(sample.unknown.scores)
+        known, unknown = np.sort(sample.known), np.sort(sample.unknown)
         # Just above and just below each known score. Between those, ties make a slope.
         corners = [
             np.stack(
@@ -76,7 +78,7 @@ def _roc(evidence: Evidence) -> Figure:
 
     series = [
         {"row": n, "x": _short(FALSE_ALARMS), "y": _short(np.mean([curve(s) for s in row], axis=0))}
-        for n, row in enumerate(evidence.rows)
+        for n, row in enumerate(evidence)
     ]
     return _figure("roc", "ROC curves", "False alarms", "Detected", "line", series, diagonal=True)
 
@@ -103,8 +105,8 @@ def _reliability(report: Report) -> Figure:
 def _times(evidence: Evidence, alpha: str) -> Figure:
     column = f"rejected_after@{alpha}"
     pooled = {
-        n: np.concatenate([sample.own[column][sample.roster.positive] for sample in row])
-        for n, row in enumerate(evidence.rows)
+        n: np.concatenate([sample.own[column][sample.roster.unknown.rows] for sample in row])
+        for n, row in enumerate(evidence)
         if all(column in sample.own for sample in row)
     }
     last = max((np.nan_to_num(times).max() for times in pooled.values()), default=0)
@@ -137,11 +139,13 @@ def _cost(report: Report) -> Figure:
 
 
 def _map(evidence: Evidence) -> Figure:
-    samples = (
-        sample for row in evidence.rows for sample in row if "map_x" in sample.roster.columns
-    )
-    series, sample = [], next(samples, None)
+    mapping = [sample for row in evidence for sample in row if "map_x" in sample.roster.columns]
+    # Rows may have different encoders. The one shown is chosen by name, and not by its AUROC.
+    series, sample = [], min(mapping, key=lambda each: each.result.method, default=None)
+    title = "Embeddings of test units (t-SNE, seed 0)"
     if sample:
+        if any(s.result.settings["encoder"] != sample.result.settings["encoder"] for s in mapping):
+            title += f", from the encoder of {sample.result.method}"
         columns = sample.roster.columns
         mapped = ~np.isnan(columns["map_x"])
         known, groups = columns["label"] >= 0, columns["group"].astype(str)
@@ -153,26 +157,24 @@ def _map(evidence: Evidence) -> Figure:
         for name in np.unique(names[mapped]).tolist():
             x, y = (_short(columns[axis][mapped & (names == name)]) for axis in ("map_x", "map_y"))
             series.append({"label": name, "x": x, "y": y, "muted": name == "known"})
-    return _figure(
-        "map", "Embeddings of test units (t-SNE, seed 0)", "", "", "points", series, bare=True
-    )
+    return _figure("map", title, "", "", "points", series, bare=True)
 
 
 def _heat(report: Report) -> Figure:
     kinds = list(tables.kinds(report))
     series = []
     for n, row in enumerate(report.rows):
-        means = (
-            row.metrics[name].mean if (name := f"auroc/{k}") in row.metrics else None for k in kinds
-        )
-        series.append({"row": n, "y": [None if mean is None else round(mean, 2) for mean in means]})
+        found = [row.metrics.get(f"auroc/{kind}", Summary.of([])) for kind in kinds]
+        series.append({"row": n, "y": [each.mean and round(each.mean, 2) for each in found]})
+        if any(each.partial for each in found):
+            series[-1]["partial"] = [each.partial for each in found]
     return _figure(
         "families", "AUROC on each kind of positive", "", "", "heat", series, columns=kinds
     )
 
 
 def _scores(sample: Sample, mark: dict[str, float]) -> Figure:
-    scores = sample.everyone.scores
+    scores = _drawable(sample.own["score"][sample.roster.tested])
     floor = _logarithmic_floor(scores)
     log = floor is not None
 
@@ -183,10 +185,13 @@ def _scores(sample: Sample, mark: dict[str, float]) -> Figure:
         *np.quantile(scores, [0.002, 0.998], method="nearest"),
         *(v for v in mark.values() if v > 0 or not log),
     ]
-    edges = np.histogram_bin_edges(scaled(ends), BINS)
+    low, high = scaled(ends).min(), scaled(ends).max()
+    if high - low <= FINEST * abs(high):  # the scores are equal, or differ only by rounding
+        low, high = low - max(abs(low), 1) / 2, high + max(abs(high), 1) / 2
+    edges = np.linspace(low, high, BINS + 1)
     series = []
     for label, side in {"known": sample.known, "unknown": sample.unknown}.items():
-        counts = np.histogram(scaled(side.scores).clip(edges[0], edges[-1]), edges)[0]
+        counts = np.histogram(scaled(_drawable(side)).clip(low, high), edges)[0]
         x = 10**edges if log else edges
         shares = [0, *counts / counts.sum(), 0]
         series.append(
@@ -209,10 +214,10 @@ def _scores(sample: Sample, mark: dict[str, float]) -> Figure:
 def _traces(sample: Sample, mark: dict[str, float]) -> Figure:
     result, series = sample.result, []
     traces = sorted(result.traces.items(), key=lambda item: item[1].group not in result.classes)
-    floor = _logarithmic_floor(np.array([s for _, trace in traces for s in trace.scores]))
+    floor = _logarithmic_floor(_drawable([s for _, trace in traces for s in trace.scores]))
     for run, trace in traces:
         known = trace.group in result.classes
-        scores = _precise([max(score, floor or score) for score in trace.scores])
+        scores = _precise([max(score, floor or score) for score in _drawable(trace.scores)])
         label = "known runs" if known else run
         series.append({"label": label, "step": trace.every, "y": scores, "muted": known})
     log = floor is not None and all(level > 0 for level in mark.values())
@@ -220,6 +225,12 @@ def _traces(sample: Sample, mark: dict[str, float]) -> Figure:
     return _figure(
         "traces", title, "Windows into the run", "Score", "line", series, log_y=log, y_marks=mark
     )
+
+
+def _drawable(scores: Any) -> Array:
+    """Scores beyond what an axis can show are drawn at its end, or at zero."""
+    scores = np.clip(np.nan_to_num(np.asarray(scores, float)), -DRAWABLE, DRAWABLE)
+    return np.where(np.abs(scores) < 1 / DRAWABLE, 0, scores)
 
 
 def _logarithmic_floor(scores: Array) -> float | None:
@@ -233,5 +244,5 @@ def _logarithmic_floor(scores: Array) -> float | None:
 
 def _precise(values: Sequence[float]) -> list[float]:
     """With enough digits to draw them, even where they all lie far from zero."""
-    size = fmean(map(abs, values)) / ((max(values) - min(values)) or 1)
-    return _short(values, 3 + max(int(np.log10(size + 1e-9) + 1), 0))
+    size = np.abs(values).mean() / (np.ptp(values) or 1)
+    return _short(values, 3 + int(np.log10(np.clip(size, 0.1, 1 / FINEST)) + 1))

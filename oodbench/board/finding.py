@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from oodbench.board.pages import stored
+from oodbench.board.pages import stored, usable
 from oodbench.errors import InputError
 from oodbench.folders import shipped_suites
 from oodbench.labels import labelled
@@ -24,7 +24,10 @@ def tables_of(suite: str, out: Path, protocol: str | None) -> tuple[list[Report]
             else ""
         )
         raise InputError(f"{out}: {InputError.unknown('stored suite', suite, names)}{unread}")
-    reports = [report for report in reports if report.suite == suite]
+    shown, unusable = usable([report for report in reports if report.suite == suite])
+    reports, damaged = [report for report, _ in shown], damaged + unusable
+    if not reports:
+        raise InputError(unusable[0])
     protocols = {report.rows[0].protocol: report for report in reports}
     if protocol and protocol not in protocols:
         raise InputError.unknown("protocol", protocol, protocols)

@@ -1,144 +1,128 @@
-"""Intervals over both seeds and test units, and tiers of methods that cannot be told apart."""
+"""Intervals for a metric's mean, over both seeds and units.
+
+Seeds and units cross as readers and cases do in Obuchowski and Rockette's model. The spread over
+seeds already holds the part of the units' noise that differs from seed to seed, so only the part
+that the seeds share is added to it. Each part gets Student's t for its own degrees of freedom.
+"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from typing import Any
 
 import numpy as np
-from scipy.special import chdtr, chdtri, ndtr, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
-from oodbench.board.resampling import DRAWS, Array
+from oodbench.board.resampling import Array, Jackknife
 
 LEVEL = 0.05
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """One metric of one method: on each seed, its value and its change in each draw of units."""
+    """One metric of one row."""
 
-    values: Mapping[int, float]
-    changes: Mapping[int, Array]
-    clusters: int  # the number of independent units behind it
+    seeds: tuple[int, ...]
+    values: Array  # (3, seeds): as tested, without any dominant cluster, and with it twice
+    influence: Array  # (seeds, bundles)
+    clusters: float  # how many of equal size would tell as much, on the side that has fewest
+    freedom: float  # of the variance over units; 0 if a side is a single cluster
+    sides: int = 1  # the sets of units that it depends on, such as the tested and the calibrating
+
+    @classmethod
+    def of(cls, by_seed: Mapping[int, Jackknife], clusters: float) -> "Estimate":
+        """`clusters` is the count on one seed."""
+        seeds = tuple(sorted(by_seed))
+        shares = np.array([by_seed[seed].shares for seed in seeds])
+        # Seeds that test other clusters add degrees of freedom, and those that repeat them do not.
+        apart = (effective_count(shares) - 1).sum(axis=0)
+        freedom = float(np.minimum(apart, effective_count(shares.mean(axis=0)) - 1).min())
+        return cls(
+            seeds,
+            np.array([by_seed[seed].values for seed in seeds]).T,
+            np.array([by_seed[seed].influence for seed in seeds]),
+            max(clusters, freedom + 1),
+            freedom and max(freedom, 1),
+            shares.shape[1],
+        )
 
     @property
     def mean(self) -> float:
-        return sum(self.values.values()) / len(self.values)
+        return float(self.values[0].mean())
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        """Paired, on the seeds that both have."""
-        seeds = sorted(self.values.keys() & other.values.keys())
+        """Paired. Both must have the same seeds."""
         return Estimate(
-            {seed: self.values[seed] - other.values[seed] for seed in seeds},
-            {seed: self.changes[seed] - other.changes[seed] for seed in seeds},
+            self.seeds,
+            self.values - other.values,
+            self.influence - other.influence,
             min(self.clusters, other.clusters),
+            min(self.freedom, other.freedom),
         )
 
-    def unit_changes(self) -> Array:
-        return np.asarray(sum(self.changes.values()) / len(self.changes))
+    def seed_errors(self) -> Array:
+        """The standard error over seeds of each row of `values`. One seed gives 0."""
+        return np.asarray(np.sqrt(np.square(self.scaled_deviations(self.values.T)).sum(axis=0)))
 
-    def seed_variance(self) -> float:
-        """Of one seed's value."""
-        squares = sum((value - self.mean) ** 2 for value in self.values.values())
-        return squares / max(len(self.values) - 1, 1)
+    def scaled_deviations(self, by_seed: Array) -> Array:
+        """From the mean over seeds, scaled so that their squares add up to that mean's variance."""
+        seeds = len(self.seeds)
+        return np.asarray((by_seed - by_seed.mean(axis=0)) / max(seeds * (seeds - 1), 1) ** 0.5)
+
+    def margins(self, level: float) -> Array:
+        """Half the width of an interval around the mean of each row of `values`."""
+        return combined(
+            self.seed_errors() * student(max(len(self.seeds) - 1, 1), level),
+            student(self.freedom, level),
+            np.square(self.influence.mean(axis=0)).sum(),
+            np.square(self.scaled_deviations(self.influence)).sum(),
+        )
 
     def interval(self, level: float = LEVEL) -> tuple[float, float]:
-        """The draws of units, each with a draw of the seeds' mean from Student's t added."""
-        changes, seeds = self.unit_changes(), len(self.values)
-        if seeds > 1:
-            changes = changes + math.sqrt(self.seed_variance() / seeds) * _student(seeds - 1)
-        low, high = self.mean + np.quantile(changes, [level / 2, 1 - level / 2])
-        return min(float(low), self.mean), max(float(high), self.mean)
+        """For a difference between two rows."""
+        means, margins = self.values.mean(axis=1), self.margins(level)
+        return float((means - margins).min()), float((means + margins).max())
 
     def rate_interval(self) -> tuple[float, float]:
-        """For a figure from 0 to 1. No draw shows a kind of unit that the test set lacks, and up to
-        3 / n of all units may be of such a kind (the rule of three).
-        """
-        low, high = self.interval()
-        unseen = min(3 / self.clusters, 1)
-        return max(min(low, self.mean * (1 - unseen)), 0), min(
-            max(high, self.mean + unseen * (1 - self.mean)), 1
-        )
-
-
-@cache
-def _student(freedom: int) -> Array:
-    return np.asarray(stdtrit(freedom, (np.arange(DRAWS) + 0.5) / DRAWS))
-
-
-def tiers(estimates: Sequence[Estimate]) -> list[int | None]:
-    """The best method left leads a tier, with all that it does not beat.
-
-    The test is a paired Games-Howell one: Welch's t against the range of all the methods. A method
-    with no seed to pair on has no tier.
-    """
-    typical = _typical_seed_variance(estimates)
-    found: list[int | None] = [None] * len(estimates)
-    # A partial run cannot lead, lest one lucky seed set the standard.
-    order = sorted(
-        range(len(estimates)), key=lambda n: (-len(estimates[n].values), -estimates[n].mean)
-    )
-    left = [n for n in order if estimates[n].values.keys() & estimates[order[0]].values.keys()]
-    tier = 0
-    while left:
-        tier, leader = tier + 1, estimates[left[0]]
-        leads = {n: leader - estimates[n] for n in left}
-        level = [
-            n
-            for n, lead in leads.items()
-            if lead.values and (lead.mean <= 0 or _p_value(lead, len(estimates), *typical) >= LEVEL)
+        """For a figure from 0 to 1, whose errors are skewed near either end."""
+        ends = [
+            end
+            for mean, margin in zip(self.values.mean(axis=1), self.margins(LEVEL), strict=True)
+            for end in _binomial_interval(mean, margin)
         ]
-        # The tier reaches down to its last full row, so that no method is below a worse one's tier.
-        last = max(left.index(n) for n in level if len(leads[n].values) == len(leader.values))
-        for n in {*left[: last + 1], *level}:
-            found[n] = tier
-        left = [n for n in left if found[n] is None]
-    return found
+        # Up to 3 / n of all units may be of a kind that n clusters lack (the rule of three).
+        # A figure of 0 or 1 shows no side's variance, so then that goes for each side.
+        unseen = min(3 / self.clusters * (self.sides if self.mean in (0, 1) else 1), 1)
+        ends += [self.mean * (1 - unseen), self.mean + unseen * (1 - self.mean)]
+        return max(float(min(ends)), 0.0), min(float(max(ends)), 1.0)
 
 
-def _typical_seed_variance(estimates: Sequence[Estimate]) -> tuple[float, float]:
-    """That of the median pair of methods, and its degrees of freedom."""
-    seeds = max((each.values.keys() for each in estimates), key=len)
-    full = np.array([[e.values[s] for s in seeds] for e in estimates if e.values.keys() >= seeds])
-    freedom = max(len(seeds) - 1, 1)
-    if min(full.shape) < 2:
-        return max(e.seed_variance() for e in estimates), freedom
-    if len(estimates) == 2:
-        return 0.0, freedom  # there is no other pair
-    one, other = np.triu_indices(len(full), 1)
-    median = np.median((full[one] - full[other]).var(axis=1, ddof=1))
-    # A sample variance's median is below the true one, and a median wastes much of the data.
-    return float(median * freedom / chdtri(freedom, 0.5)), freedom * max((len(full) - 1) / 3, 1)
+def effective_count(shares: Array) -> Any:
+    """How many equal clusters give a mean as steady as clusters with these shares do."""
+    return 1 / np.square(shares).sum(axis=-1)
 
 
-def _p_value(lead: Estimate, methods: int, typical: float, typical_freedom: float) -> float:
-    """Among many pairs, some vary little over a few seeds by luck. So a lead must stand both
-    against its own pair's variance and against the typical pair's.
+def student(freedom: Any, level: float) -> Array:
+    """The two-sided critical value. With no degree of freedom, nothing can be concluded."""
+    return np.where(freedom, -stdtrit(np.maximum(freedom, 1), level / 2), np.inf)
+
+
+def combined(by_seed: Array, critical: Array, by_unit: Any, unshared: Any) -> Array:
+    """One margin, from the margin over seeds and the variance over units with its critical value.
+
+    `unshared` is the part of that variance which the seeds' spread holds too, and counts once.
     """
-    seeds = len(lead.values)
-    by_unit = max(float(lead.unit_changes().var()), (lead.mean / lead.clusters) ** 2)  # never 0
-
-    def against(variance: float, freedom: float) -> float:
-        parts = ((variance / seeds, freedom), (by_unit, max(lead.clusters - 1, 1)))
-        total = variance / seeds + by_unit
-        welch = total**2 / sum(part**2 / count for part, count in parts)
-        return range_tail(lead.mean * math.sqrt(2 / total), methods, welch)
-
-    # With both tests in force, simulation shows that the first can be given a degree of freedom.
-    own_freedom = max(seeds - 1 + (methods > 2), 1)
-    return max(against(lead.seed_variance(), own_freedom), against(typical, typical_freedom))
+    beyond = np.maximum(np.square(by_seed / critical) - unshared, 0)
+    error = np.sqrt(by_unit + beyond)
+    return np.asarray(critical * np.where(np.isinf(critical), 1, error))  # since 0 * inf is NaN
 
 
-def range_tail(q: float, methods: int, freedom: float) -> float:
-    """P(the studentised range > q). SciPy's is too slow to call for every pair."""
-    ranges, chances = _ranges(methods)
-    return float(chances @ chdtr(freedom, freedom * (ranges / q) ** 2))
-
-
-@cache
-def _ranges(methods: int) -> tuple[Array, Array]:
-    """The distribution of the range of this many standard normal values."""
-    lowest, edges = np.linspace(-8, 8, 321), np.linspace(0, 12, 601)
-    within = (ndtr(lowest + edges[:, None]) - ndtr(lowest)) ** (methods - 1)
-    density = np.exp(-(lowest**2) / 2) / math.sqrt(2 * math.pi) * (lowest[1] - lowest[0])
-    return (edges[1:] + edges[:-1]) / 2, np.diff(methods * within @ density)
+def _binomial_interval(rate: float, margin: float) -> tuple[float, float]:
+    """Clopper and Pearson's, for the number of independent trials that would give this margin."""
+    if margin < 1e-6 or not 0 < rate < 1:
+        return rate - margin, rate + margin
+    if math.isinf(margin):
+        return 0.0, 1.0
+    trials = rate * (1 - rate) * (ndtri(LEVEL / 2) / margin) ** 2
+    hits, misses = rate * trials, (1 - rate) * trials
+    return betaincinv(hits, misses + 1, LEVEL / 2), betaincinv(hits + 1, misses, 1 - LEVEL / 2)

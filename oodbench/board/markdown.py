@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from tabulate import tabulate
 
-from oodbench import tables
+from oodbench import summary, tables
 from oodbench.quoted import Quoted
 from oodbench.report import Report
 from oodbench.results import Result
@@ -15,10 +15,9 @@ from oodbench.results import Result
 
 def section(report: Report, quoted: Quoted | None) -> str:
     """The verdicts are those at the usual alpha. The HTML page has the others."""
-    blocks = [tables.units_line(report), escape(tables.classes_line(report))]
+    blocks = list(map(escape, summary.about(report)))
     blocks.append(table_of(tables.ranking(report)))
-    if notes := [*tables.exposure_lines(report), *report.notes]:
-        blocks.append("\n".join(f"- {escape(note)}" for note in notes))
+    blocks.append("\n".join(f"- {escape(note)}" for note in summary.notes(report)))
     shown = [quoted.table()] if quoted else []
     shown += [
         tables.spreads(report),

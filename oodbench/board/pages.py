@@ -10,18 +10,20 @@ from typing import Any
 from oodbench.board import markdown, selection
 from oodbench.board.overview import overview
 from oodbench.board.sections import Section, section_of
-from oodbench.errors import InputError
+from oodbench.errors import InputError, describe
 from oodbench.report import Report
 from oodbench.results import Result, read_all, write_atomically
 
 README, INDEX = "README.md", "index.html"
+# What the figures of a result raise if it reads well, but holds what no run would write.
+RESULT_FAULTS = (ArithmeticError, LookupError, TypeError, ValueError)
 ASSETS = Path(__file__).parent / "assets"
 MARKER = "<!-- Written by `oodbench leaderboard`. Edits here are overwritten. -->"
 INTRODUCTION = (
     "Unknown or out-of-scope units are the positives. An interval is 95%, over both seeds and test "
-    "units, and ± is the standard deviation over seeds. A tier ends with the last method that "
-    "cannot be told apart from its leader by AUROC, in a paired test that is corrected for the "
-    "number of methods."
+    "units, and ± is the standard deviation over seeds. Tier 1 is the rows that no other row "
+    "significantly beats by AUROC, tier 2 is the same among the rest, and so on. Rank is the range "
+    "of places that those tests leave open. They are corrected for the number of rows."
 )
 
 
@@ -72,9 +74,28 @@ def _place(report: Report) -> tuple[str, str, str]:
     return report.suite, json.dumps(first.settings["dataset"]), first.protocol.id
 
 
-def titled_sections(reports: Sequence[Report]) -> list[Section]:
+def usable(reports: Sequence[Report]) -> tuple[list[tuple[Report, Section]], list[str]]:
+    """Each table with its section, and a line about each result that had to be left out of it."""
+    found, damaged = [], []
+    for report in reports:
+        try:
+            found.append((report, section_of(report)))
+        except RESULT_FAULTS:
+            sound = []
+            for result in (result for row in report.rows for result in row.results):
+                try:
+                    section_of(Report.of(report.suite, [result], {}, report.out))
+                    sound.append(result)
+                except RESULT_FAULTS as error:
+                    damaged.append(f"{result.file(report.out)}: damaged: {describe(error)}")
+            if sound:
+                report = Report.of(report.suite, sound, {}, report.out)
+                found.append((report, section_of(report)))
+    return found, damaged
+
+
+def titled(sections: list[Section]) -> list[Section]:
     """Tables of one suite are told apart by their datasets' settings, or else by protocol."""
-    sections = [section_of(report) for report in reports]
     for page in (section["page"] for section in sections):
         others = [
             s["page"]
@@ -94,7 +115,9 @@ def titled_sections(reports: Sequence[Report]) -> list[Section]:
 
 def build(out: Path) -> Pages:
     reports, damaged = stored(out)
-    sections = titled_sections(reports)
+    shown, unusable = usable(reports)
+    reports, damaged = [report for report, _ in shown], damaged + unusable
+    sections = titled([section for _, section in shown])
     boards = [section["page"] for section in sections]
     across = overview(boards)
     blocks = [

@@ -1,70 +1,111 @@
-"""How a metric would vary over other test units: a Bayesian bootstrap of clusters of units.
+"""How a metric would vary over other units: a jackknife that leaves out one cluster at a time.
 
-Copies of one unit are one cluster. A draw gives each cluster one weight, which every method and
-seed then shares, so that comparisons are paired and a unit that two seeds test counts once.
-Each function returns the metric's change in each draw.
+Each measure returns the metric and every bundle's influence on it. The squares of the influences
+add up to the metric's variance. All rows and seeds share the bundles, so influences can be
+subtracted to pair two rows, and averaged so that a unit which two seeds test counts once.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 Array = NDArray[Any]
-DRAWS = 1000
-BUNDLES = 256  # clusters are dealt into this many, so that a draw costs the same for any data
-# The shares of the positives at which FPR95's threshold is tracked: finely near 5%, where it lies.
-LEVELS = np.concatenate([np.linspace(0, 0.1, 26), np.linspace(0.12, 0.6, 13), [1]])
+Measured = tuple[float, Array]
+BUNDLES = 256  # clusters are dealt into this many, so that a comparison costs the same for any data
 
 
 @dataclass(frozen=True)
 class Side:
-    """The negatives, or the positives, of one result."""
+    """The negatives, the positives or the calibration units of one result."""
 
     scores: Array
     bundles: Array
+    dominant: Array  # whether each is in a cluster that dwarfs the others
 
     def __getitem__(self, chosen: Array) -> "Side":
-        return Side(self.scores[chosen], self.bundles[chosen])
+        return Side(self.scores[chosen], self.bundles[chosen], self.dominant[chosen])
+
+    def holding(self, values: Array) -> Self:
+        return replace(self, scores=values)
+
+    def with_dominant(self, times: int) -> "Side":
+        return self[np.repeat(np.arange(len(self.scores)), np.where(self.dominant, times, 1))]
+
+    def shares(self) -> Array:
+        """The share of the units that each bundle holds."""
+        return np.bincount(self.bundles, minlength=BUNDLES) / len(self.bundles)
 
 
-class Resampler:
-    def __init__(self, clusters: Iterable[Array]) -> None:
-        """`clusters` names the cluster of each unit of each seed."""
-        self._names = np.unique(np.concatenate(list(clusters)))
-        self.count = min(len(self._names), BUNDLES)
-        # RandomState's stream is frozen, so the pages are the same under any NumPy.
-        self._weights = np.random.RandomState(0).exponential(size=(DRAWS, self.count))
+@dataclass(frozen=True)
+class Jackknife:
+    """One metric on one seed.
 
-    def bundles(self, clusters: Array) -> Array:
-        return np.searchsorted(self._names, clusters) % self.count
+    A single cluster says nothing of how such clusters vary. So a dominant one is kept out of the
+    variance, and the metric is also measured as if it were absent, and as if it had come twice.
+    """
 
-    def mean(self, bundles: Array, values: Array) -> Array:
-        totals = np.bincount(bundles, values - values.mean(), self.count)
-        sizes = np.bincount(bundles, minlength=self.count).astype(float)
-        return np.asarray(self._weights @ totals / (self._weights @ sizes))
+    values: Array  # as tested, without any dominant cluster, and with it twice
+    influence: Array
+    shares: Array  # of each side, in each bundle
 
-    def auroc(self, known: Side, unknown: Side) -> Array:
-        """To first order, AUROC is the sum of two means of placements (DeLong's components)."""
-        above = self.mean(unknown.bundles, placements(unknown.scores, known.scores))
-        return above - self.mean(known.bundles, placements(known.scores, unknown.scores))
+    @classmethod
+    def of(cls, measure: Callable[..., Measured], *sides: Side) -> "Jackknife":
+        tested = absent = twice = measure(*sides)
+        if any(side.dominant.any() for side in sides):
+            twice = measure(*(side.with_dominant(2) for side in sides))
+            sides = tuple(side.with_dominant(0) for side in sides)
+            absent = measure(*sides)
+        values = np.array([tested[0], absent[0], twice[0]])
+        return cls(values, absent[1], np.array([side.shares() for side in sides]))
 
-    def fpr95(self, known: Side, unknown: Side) -> Array:
-        edges = np.unique(np.quantile(unknown.scores, LEVELS, method="higher"))
-        missed, passed = (self._shares_below(side, edges) for side in (unknown, known))
-        # The threshold is the last edge that misses at most 5%. The first row has equal weights.
-        edge = (missed <= 0.05).sum(axis=1, keepdims=True) - 1
-        rates = 1 - np.take_along_axis(passed, edge, axis=1)[:, 0]
-        return np.asarray(rates[1:] - rates[0])
 
-    def _shares_below(self, side: Side, edges: Array) -> Array:
-        width = len(edges) + 1
-        cells = side.bundles * width + np.searchsorted(edges, side.scores, side="right")
-        below = np.bincount(cells, minlength=self.count * width).reshape(-1, width).cumsum(axis=1)
-        totals = np.vstack([below.sum(axis=0), self._weights @ below.astype(float)])
-        return np.asarray(totals[:, :-1] / totals[:, -1:])
+def mean(side: Side) -> Measured:
+    value, shares = float(side.scores.mean()), side.shares()
+    if (count := np.count_nonzero(shares)) == 1:
+        return value, np.zeros(BUNDLES)
+    excess = np.bincount(side.bundles, side.scores - value, BUNDLES) / len(side.scores)
+    return value, excess / (1 - shares) * math.sqrt((count - 1) / count)
+
+
+def auroc(known: Side, unknown: Side) -> Measured:
+    """To first order, AUROC is the sum of two means of placements (DeLong's components)."""
+    value, above = mean(unknown.holding(placements(unknown.scores, known.scores)))
+    return value, above - mean(known.holding(placements(known.scores, unknown.scores)))[1]
+
+
+def fpr95(known: Side, unknown: Side) -> Measured:
+    threshold = np.sort(unknown.scores)[-math.ceil(0.95 * len(unknown.scores))]
+    value, influence = mean(known.holding(known.scores >= threshold))
+    passing = unknown.holding(unknown.scores > threshold)
+    return value, influence - _through_threshold(value, known, unknown, passing)
+
+
+def rejected(tested: Side, calibration: Side) -> Measured:
+    """The share of the tested units that are rejected. Scores are measured from the threshold."""
+    value, influence = mean(tested.holding(tested.scores > 0))
+    passing = calibration.holding(calibration.scores >= 0)
+    return value, influence - _through_threshold(value, tested, calibration, passing)
+
+
+def _through_threshold(rate: float, tested: Side, setting: Side, passing: Side) -> Array:
+    """The influence on a rate of the units that set its threshold.
+
+    It is their influence on the share of them that pass, times the slope of the rate in that share.
+    """
+    share, influence = mean(passing)
+    if (reach := 2 * math.sqrt(np.square(influence).sum())) < 1e-9:
+        return influence
+    low, high = max(share - reach, 0), min(share + reach, 1)
+    bottom, top = np.quantile(setting.scores, [1 - high, 1 - low], method="nearest")
+    secant = np.mean((tested.scores > bottom) & (tested.scores <= top)) / (high - low)
+    # In a tail, few units lie between the two ends. The slope for normal scores is then a floor.
+    normal = math.exp((ndtri(share) ** 2 - ndtri(rate) ** 2) / 2)
+    return np.asarray(max(secant, normal) * influence)
 
 
 def placements(scores: Array, others: Array) -> Array:

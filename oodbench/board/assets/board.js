@@ -3,7 +3,7 @@ const DATA = JSON.parse(document.getElementById("data").textContent);
 const main = document.getElementById("main");
 const NAMES = new Map(Object.entries({
   auroc: "AUROC", fpr95: "FPR95", aupr_in: "AUPR in", aupr_out: "AUPR out", macro_f1: "Macro-F1", f1: "F1",
-  fpr95_known_positive: "FPR95, known as positive", detection_rate: "Detected", false_alarm_rate: "False alarms",
+  accuracy: "Encoder's accuracy", fpr95_known_positive: "FPR95, known as positive", detection_rate: "Detected", false_alarm_rate: "False alarms",
 }));
 const LOWER_IS_BETTER = /^(fpr95|false_|time_to)/, NO_RATE = /^(time_to|(true|false)_(pos|neg))/;
 const PROMISES = { kept: "✓ kept", "within chance": "≈ within chance", broken: "✗ broken" };
@@ -22,7 +22,9 @@ function columns(state, rows) {
   const ofMetric = (metric, style) => ({
     id: metric, name: metricName(metric), style, ascending: LOWER_IS_BETTER.test(metric),
     value: row => row.metrics[key(metric)],
-    show: row => row.metrics[key(metric)]?.toFixed(NO_RATE.test(metric) ? 0 : 3) ?? "n/a",
+    partial: row => row.partial[key(metric)],
+    show: row => [row.metrics[key(metric)]?.toFixed(NO_RATE.test(metric) ? 0 : 3) ?? "n/a",
+      row.partial[key(metric)] && html("span", { class: "mark" }, row.partial[key(metric)])],
   });
   const chosen = ofMetric(state.metric), interval = row => row.intervals[key(state.metric)];
   const ends = rows.flatMap(row => interval(row) ?? chosen.value(row) ?? []);
@@ -35,6 +37,8 @@ function columns(state, rows) {
   return [
     { id: "label", name: "Method", ascending: true, value: row => row.label },
     { id: "tier", name: "Tier", ascending: true, value: row => row.tier ?? undefined, show: row => html("span", { class: "tier" }, row.tier ?? "–") },
+    { id: "rank", name: "Rank", ascending: true, value: row => row.rank_interval[0] + row.rank_interval[1],
+      show: row => [...new Set(row.rank_interval)].join("–") },
     { ...chosen, show: row => html("b", {}, chosen.show(row)) },
     rows.some(interval) && { name: "95% interval", show: row => interval(row)?.map(end => end.toFixed(3)).join("–") },
     { name: "", style: "range", show: bar },
@@ -55,6 +59,8 @@ function rowDetails(row) {
     ...[["scorer", row.settings.scorer], ...Object.entries(row.settings).filter(([kind]) => kind !== "scorer")].map(([kind, values]) =>
       [kind.startsWith("shifts.") ? "Shift" : kind[0].toUpperCase() + kind.slice(1), [html("b", {}, values.name), " ", listed(values)]]),
     ["Seeds", row.seeds.join(", ")],
+    ["Code", listed(row.code)],
+    ["Libraries", listed(row.versions)],
     ["Time", `${seconds(row.seconds.fit)} s to fit and ${seconds(row.seconds.score)} s to score, on ${listed(row.hardware)}`],
   ].filter(fact => fact[1]);
   return html("div", {},
@@ -96,7 +102,8 @@ function showBoard(board) {
     const sign = !!by.ascending === state.reversed ? -1 : 1;
     found.sort((a, b) => {
       const [x, y] = [by.value(a), by.value(b)];
-      return (x === undefined) - (y === undefined) || sign * ((x > y) - (x < y));
+      // A mean over only some seeds leaves out the seeds that went worst, so it follows the whole ones.
+      return (x === undefined) - (y === undefined) || !!by.partial?.(a) - !!by.partial?.(b) || sign * ((x > y) - (x < y));
     });
     const heading = column => html("th",
       { scope: "col", class: column.style, "aria-sort": column === by ? (sign > 0 ? "ascending" : "descending") : null },
@@ -122,8 +129,8 @@ function showBoard(board) {
       choice("Metric", metrics, metricName, state.metric, metric => ({ metric, sort: metric, reversed: false })),
       choice("Alpha", board.alphas, String, state.alpha, alpha => ({ alpha })), count),
     scrolling("Ranking", table), html("p", { class: "soft" }, DATA.introduction),
-    board.notes.length > 0 && html("details", { class: "soft", open: board.notes.length < 4 ? "" : null },
-      html("summary", {}, "Notes on the data and the thresholds"), html("ul", {}, board.notes.map(note => html("li", {}, note)))),
+    board.notes.length > 0 && html("details", { class: "soft", open: board.notes.length < 6 ? "" : null },
+      html("summary", {}, "Notes on the data, the rows and the thresholds"), html("ul", {}, board.notes.map(note => html("li", {}, note)))),
     board.quoted && html("section", { class: "quoted" }, html("h2", {}, board.quoted.title), plainTable(board.quoted)),
     html("h2", {}, "Figures"), html("p", { class: "soft" }, "Curves follow the table's first six rows. Sort or search to choose others."), figures,
     board.tables.length > 0 && html("h2", {}, "More tables"),

@@ -12,7 +12,8 @@ function axis(values, log, zero, start, end) {
   const scaled = log ? Math.log10 : value => value;
   const points = [...values, ...(zero && !log ? [0] : [])].map(scaled).filter(Number.isFinite);
   let low = points.reduce((a, b) => Math.min(a, b)), high = points.reduce((a, b) => Math.max(a, b));
-  if (low === high) [low, high] = zero && !log ? [0, 1] : [low - 0.5, high + 0.5];
+  const half = Math.max(Math.abs(low), 1) / 2; // for values that are equal, or differ only by rounding
+  if (high - low <= 1e-10 * Math.abs(high)) [low, high] = zero && !log ? [0, 1] : [low - half, high + half];
   const rough = (high - low) / 5, power = 10 ** Math.floor(Math.log10(rough));
   const step = log ? Math.ceil(rough) : power * [1, 2, 5, 10].find(n => n * power >= rough * 0.999);
   [low, high] = [Math.floor(low / step + 1e-9), Math.ceil(high / step - 1e-9)];
@@ -91,14 +92,14 @@ function chart(figure, rows = []) {
 }
 
 function heatMap(figure, series) {
-  const cell = value => {
+  const cell = (value, partial) => {
     const depth = Math.max((value ?? 0) - 0.5, 0) ** 2 * 4;
     const style = `background: rgb(var(--heat) / ${depth.toFixed(2)});` + (depth > 0.68 ? "color: #fff" : "");
-    return html("td", { style }, value === null ? "" : value.toFixed(2));
+    return html("td", { style }, value === null ? "" : value.toFixed(2), partial && ` (${partial})`);
   };
   return html("figure", { class: "card wide" }, html("figcaption", {}, figure.title),
     html("div", { class: "scroll", tabindex: 0, role: "region", "aria-label": figure.title },
       html("table", { class: "heat" },
         html("thead", {}, html("tr", {}, ["Method", ...figure.columns].map(name => html("th", { scope: "col" }, name)))),
-        html("tbody", {}, series.map(s => html("tr", {}, html("th", { scope: "row" }, s.label), s.y.map(cell)))))));
+        html("tbody", {}, series.map(s => html("tr", {}, html("th", { scope: "row" }, s.label), s.y.map((value, n) => cell(value, s.partial?.[n]))))))));
 }
