@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from oodbench.errors import InputError
@@ -17,6 +18,10 @@ BLANK = SEPARATORS + ' "\r\n\x1a'
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 or 1.234
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
+WORKBOOKS = {".xls", ".xlsb", ".xlsm", ".xlsx", ".ods", ".numbers"}
+
+# Tried with the wrong separator, a whole line of a wide table is one cell.
+csv.field_size_limit(2**31 - 1)
 
 
 def as_text(stream: io.BufferedReader, encoding: str | None) -> io.TextIOWrapper:
@@ -31,6 +36,13 @@ def not_text(label: object) -> InputError:
         f"{label}: not UTF-8 text; save it as a CSV file in UTF-8, or name its encoding, "
         "such as cp1252, with the option `encoding`"
     )
+
+
+def refuse_workbook(file: Path) -> None:
+    if file.suffix.lower() in WORKBOOKS:
+        raise InputError(
+            f"{file}: is a spreadsheet workbook; save its sheet as a CSV file in UTF-8"
+        )
 
 
 def is_blank(line: str) -> bool:

@@ -33,8 +33,10 @@ def to_pixels(image: Image | Pixels, size: int) -> Pixels:
         if image.shape == (size, size, 3):
             return image.transpose(2, 0, 1)
         image = Image.fromarray(image)
+    # Pillow opens a PGM file of more than 8 bits as 32-bit numbers, scaled to 16 bits.
+    has_16_bits = image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I")
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip it
+    if has_16_bits:  # Pillow's own conversion would clip it
         image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
     elif image.mode in ("I", "F"):
         raise ValueError("its range of values is unknown; save it as a PNG of 8 or 16 bits")

@@ -41,6 +41,7 @@ class Table:
 
     @classmethod
     def read(cls, file: Path, format: Format) -> "Table":
+        dialect.refuse_workbook(file)
         try:
             if file.suffix.lower() in (".parquet", ".pq"):
                 cells = pq.read_table(file)
@@ -90,7 +91,8 @@ class Table:
             elif re.fullmatch(r"[-+\d.,' \xa0\u202f]*\d", str(cell).strip()):
                 problem += "; save the file with one decimal mark, and no thousands separators"
             elif not finite[position].any():
-                problem += "; if the column is no measurement, list it under `ignore`"
+                problem += "; if the column is no measurement, list it under `ignore`, or if it "
+                problem += f"names a person or a machine, write `subject: {names[position]}`"
             raise self.fault(row, names[position], problem)
         return values.T
 
@@ -185,11 +187,16 @@ def _read_csv(file: Path, format: Format) -> Table:
     if len(top) == 1:
         cells = pa.table(dict.fromkeys(places, pa.array([], pa.string())))
     else:
+        block_size = min(max(2**20, 256 * len(top[max(top)])), 2**30)  # a row must fit in a block
         try:
             cells = arrow_csv.read_csv(
                 file,
                 arrow_csv.ReadOptions(
-                    use_threads=False, column_names=places, skip_rows=number, encoding=encoding
+                    use_threads=False,
+                    block_size=block_size,
+                    column_names=places,
+                    skip_rows=number,
+                    encoding=encoding,
                 ),
                 arrow_csv.ParseOptions(
                     delimiter=separator,
