@@ -112,7 +112,7 @@ def test_a_copy_under_a_second_subject_is_left_out():
 def save_every_way():
     random, frames = np.random.default_rng(0), []
     for number in range(36):
-        label, pump = "abu"[number % 3], f"P{number // 6}"
+        label, pump = "abu"[number % 3], f"P{number // 6:0{1 + number % 2}}"
         frame = pd.DataFrame(random.normal(size=(4, 2)), columns=["x", "y"])
         for folder in (f"nested/{label}/{pump}", f"flat/{label}", f"photos/{label}/{pump}"):
             Path(folder).mkdir(parents=True, exist_ok=True)

@@ -1,23 +1,24 @@
 """A user's own arrays: samples, or the features and logits that their model made of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 import oodbench as ob
 from oodbench.toolkit.arrays import joined, spans
 from oodbench.toolkit.csv_dialect import plain
 from oodbench_datasets.own import Horizon, Indices, OwnData, own_division, parts_of
-from oodbench_datasets.subject_folders import NONE
+from oodbench_datasets.subject_folders import NONE, subject_names
 
 Array = NDArray[Any]
+FEWEST_STEPS = 16  # a shorter axis is not taken for time, however smooth it is
 
 
 class OwnArrays(OwnData):
@@ -28,22 +29,73 @@ class Arrays(OwnArrays):
     """Arrays `x` and `y` in a .npz file. Classes that `known` leaves out are the unknowns."""
 
     name = "arrays"
-    window: int | None = Field(default=None, ge=1)  # if x is runs of (steps, channels)
+    window: int | None = Field(default=None, ge=1)  # if each x[i] is a run
     horizon: Horizon = None
+    # Whether series are stored as (cases, steps, channels) or as (cases, channels, steps).
+    layout: Literal["channels-last", "channels-first"] | None = None
+    ignore: list[NonNegativeInt] = []  # the positions of channels to leave out
 
-    def load(self) -> ob.Units:
+    def read(self) -> ob.Units:
         with _opened(self.path) as stored:
             if "x" not in stored.names and {"features", "logits"} & stored.names.keys():
                 raise ob.InputError(f"{self.path}: holds outputs, so its dataset is `precomputed`")
-            rows = stored.numbers("x")
-            units = stored.units(rows[:, None] if rows.ndim == 1 else rows, self.subject)
+            x = self._with_channels_last(stored.numbers("x"))
+            units = stored.units(self._without_ignored(x), self.subject)
         if self.window is None:
             return units
-        if rows.ndim != 3:
-            problem = f"with a `window`, x should be (runs, steps, channels), not {rows.shape}"
-            raise ob.InputError(f"{self.path}: {problem}")
-        lengths, rows = [rows.shape[1]] * len(rows), rows.reshape(-1, rows.shape[2])
-        return replace(units, rows=rows, lengths=lengths)
+        runs, steps, channels = units.rows.shape
+        return replace(units, rows=units.rows.reshape(-1, channels), lengths=[steps] * runs)
+
+    def channel_names(self, units: ob.Units) -> list[str]:
+        """Their positions in the file."""
+        positions = range(units.rows[:1].size + len({*self.ignore}))
+        return [str(position) for position in positions if position not in self.ignore]
+
+    def how_to_leave_out(self, units: ob.Units, channels: Sequence[str | int]) -> str:
+        if units.rows.ndim > 2:
+            return super().how_to_leave_out(units, channels)
+        return f"write `ignore: {[*self.ignore, *channels]}`"
+
+    def _with_channels_last(self, x: Array) -> Array:
+        if x.ndim != 3:
+            if self.window or self.layout:
+                problem = f"x should be (cases, steps, channels), not {x.shape}"
+                option = "window" if self.window else "layout"
+                raise ob.InputError(f"{self.path}: with a `{option}`, {problem}")
+            return x[:, None] if x.ndim == 1 else x
+        if self.layout == "channels-first":
+            return joined(x[span].transpose(0, 2, 1).copy() for span in spans(x))
+        _, first, second = x.shape
+        # Without a window, a square is taken for a grey image.
+        may_be_series = self.window or first != second
+        if self.layout is None and may_be_series and (first <= second or _flows_along_last_axis(x)):
+            raise ob.InputError(
+                f"{self.path}: x has shape {x.shape}, which could be {first} channels of {second} "
+                f"steps. If so, write `layout: channels-first`; if it is {first} steps of {second} "
+                "channels, or no series at all, `layout: channels-last` takes it as it is"
+            )
+        return x
+
+    def _without_ignored(self, x: Array) -> Array:
+        if not self.ignore:
+            return x
+        if x.ndim > 2 and self.window is None:
+            raise ob.InputError(f"ignore: is for rows or runs, but x has shape {x.shape}")
+        if not {*self.ignore} < {*range(x.shape[-1])}:
+            raise ob.InputError(f"ignore: should list some of the channels 0 to {x.shape[-1] - 1}")
+        return joined(np.delete(x[span], self.ignore, axis=-1) for span in spans(x))
+
+
+def _flows_along_last_axis(x: Array) -> bool:
+    """In a series, one step is like the next, far more than one channel is like the next."""
+    cases = x[:: len(x) // 32 + 1, :256, :256].astype(np.float64)
+    if cases.shape[2] < FEWEST_STEPS:
+        return False
+    cases -= cases.mean(axis=0)
+    cases /= cases.std(axis=0) + np.finfo(float).tiny
+    along_first = (cases[:, 1:] * cases[:, :-1]).mean()
+    along_last = (cases[:, :, 1:] * cases[:, :, :-1]).mean()
+    return bool(along_last > max(along_first, 0) + 0.4)
 
 
 class Precomputed(OwnArrays):
@@ -60,7 +112,7 @@ class Precomputed(OwnArrays):
             raise ob.InputError(f"{self.path}: has no `logits` to go with the `head`")
         return {"name": "linear-probe"}
 
-    def load(self) -> ob.Units:
+    def read(self) -> ob.Units:
         with _opened(self.path) as stored:
             present = [name for name in ("features", "logits") if name in stored.names]
             outputs = {name: stored.numbers(name) for name in present or ["features"]}
@@ -137,10 +189,13 @@ class _Stored:
             problem = f"should have one entry for each of {count} samples, not shape {array.shape}"
             raise ob.InputError(f"{self.file}: `{names[0]}` {problem}")
         if array.dtype.kind == "f":
-            if (odd := np.flatnonzero(~np.isfinite(array) | (array != array.round()))).size:
+            # A missing label becomes the text "nan", which `relabel` can then settle.
+            missing = np.isnan(array) & (names[0] == "y")
+            whole = np.isfinite(array) & (array == array.round())
+            if (odd := np.flatnonzero(~whole & ~missing)).size:
                 problem = f"is {array.flat[odd[0]]}, but a label is a whole number or text"
                 raise ob.InputError(f"{self.file}: {names[0]}[{odd[0]}] {problem}")
-            array = array.astype(np.int64)
+            array = np.where(missing, "nan", np.nan_to_num(array).astype(np.int64).astype(str))
         return np.char.strip(array.ravel().astype(str))
 
     def units(self, rows: Array, subject: str | None) -> ob.Units:
@@ -148,7 +203,7 @@ class _Stored:
         count, subjects = len(rows), None
         names = [plain(subject)] if subject else sorted({"subject", "subjects"} & {*self.names})
         if names and subject != NONE:
-            subjects = np.char.lower(self.texts(count, *names)).tolist()
+            subjects = subject_names(self.texts(count, *names).tolist())
         groups = self.texts(count, "y", "labels").tolist()
         return ob.Units(rows=rows, ids=self._ids(count), groups=groups, subjects=subjects)
 

@@ -5,7 +5,7 @@ Read as a channel, a clock would give away which recording, and so which class, 
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 
 import numpy as np
@@ -99,7 +99,9 @@ def _dates(table: Table, names: Sequence[str]) -> list[Numbers]:
     return found
 
 
-def counters(rows: Numbers, lengths: Sequence[int] | None, names: Sequence[str]) -> list[str]:
+def counters(
+    rows: Numbers, lengths: Sequence[int] | None, names: Sequence[str], measured: Set[str]
+) -> list[str]:
     """The numeric columns that count time in runs, or number the rows of a table without runs.
 
     One that might do so, or that is out of order, is an error.
@@ -107,6 +109,8 @@ def counters(rows: Numbers, lengths: Sequence[int] | None, names: Sequence[str])
     runs = [run for run in np.split(rows, np.cumsum(lengths or [])) if len(run) > 3]
     found = []
     for position, name in enumerate(names) if runs else []:
+        if name in measured:
+            continue
         columns, likely = [run[:, position] for run in runs], LIKELY.fullmatch(name)
         rises, falls = (
             likely and all(c[0] != c[-1] and (sign * np.diff(c) >= 0).all() for c in columns)
@@ -119,7 +123,7 @@ def counters(rows: Numbers, lengths: Sequence[int] | None, names: Sequence[str])
             sort = f"write `time: {name}` to sort by it, " if lengths else ""
             raise ob.InputError(
                 f"column {name!r:.40} counts as a clock or an index does; {sort}list it under "
-                "`ignore`, or if it is a measurement, list all those under `channels`"
+                f"`ignore`, or if it is a real measurement, write `measured: {[name]}`"
             )
     return found
 

@@ -9,6 +9,7 @@ from pydantic import PositiveInt
 
 import oodbench as ob
 from oodbench_datasets import image_files
+from oodbench_datasets.class_names import Relabel, refuse_doubtful_labels, relabelled
 from oodbench_datasets.images import Images
 from oodbench_datasets.published import PUBLISHED, item
 from oodbench_datasets.subject_folders import subjects_of
@@ -92,6 +93,7 @@ class ImageFolder(Images):
     # Which folder level under the class, if any, names the subject.
     subject: Literal["folder", "none"] | PositiveInt | None = None
     unseen: bool = False  # true if a model that was trained elsewhere saw none of these images
+    relabel: Relabel = {}
 
     def own_images(self) -> ob.Units:
         if not self.path.is_dir():
@@ -108,13 +110,19 @@ class ImageFolder(Images):
                 first = spellings[name.lower()]
                 raise ob.InputError(f"{self.path}: are {first} and {name} one class? Rename one")
         subjects = subjects_of(files, [place[2:-1] for place in places], self.subject)
-        return ob.Units(
+        units = ob.Units(
             rows=image_files.stack(lambda file: image_files.read_file(file, self.size), files),
             ids=["/".join(place) for place in places],
             groups=[place[1] for place in places],
             subjects=subjects,
             notes=notes,
         )
+        return relabelled(units, self.relabel)
+
+    def split(self, units: ob.Units, seed: int) -> ob.Split:
+        listed = [*(self.known or ()), *(outliers.name for outliers in self.outliers)]
+        refuse_doubtful_labels(units.groups, listed, self.relabel)
+        return super().split(units, seed)
 
     def _is_divided(self, places: list[tuple[str, ...]]) -> bool:
         inside: dict[str, set[str]] = {}

@@ -1,5 +1,6 @@
 """What the datasets of a user's own files share: their classes, and a split with no leak."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -13,10 +14,13 @@ from oodbench.toolkit.csv_dialect import plain
 from oodbench.toolkit.duplicates import originals
 from oodbench.toolkit.splits import channel_moments, deal, shuffle
 from oodbench.toolkit.subjects import deal_subjects
+from oodbench_datasets.class_names import Relabel, refuse_doubtful_labels, relabelled
+from oodbench_datasets.giveaways import giveaways
 
 Indices = NDArray[np.int64]
 PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 PARTS |= dict.fromkeys(["val", "valid", "validation"], "validation")
+MOST_LISTED = 20  # channels in a message
 Horizon = PositiveInt | Literal["whole"] | None  # see ob.Split
 
 
@@ -30,13 +34,50 @@ class OwnData(ob.Dataset):
     # "chance" if equal units are separate observations, as in counts or categories.
     repeats: Literal["copies", "chance"] | None = None
     unseen: bool = False  # true if a model that was trained elsewhere saw none of these units
+    relabel: Relabel = {}
+    # Channels that look like a label, an id or a clock, but are real measurements.
+    measured: list[str | int] | Literal["all"] = []
 
     def sources(self) -> list[Path]:
         if not self.path.exists():
             raise ob.InputError(f"{self.path}: no such file or folder")
         return [self.path]
 
+    @abstractmethod
+    def read(self) -> ob.Units:
+        """The units as the files hold them."""
+
+    def load(self) -> ob.Units:
+        units = relabelled(self.read(), self.relabel)
+        if self.measured != "all":
+            self._refuse_giveaways(units, self.measured)
+        return units
+
+    def _refuse_giveaways(self, units: ob.Units, measured: Sequence[str | int]) -> None:
+        names, meant = self.channel_names(units), set(map(plain, measured))
+        if absent := meant - {*names}:
+            problem = ob.InputError.unknown("channel", min(absent), names)
+            raise ob.InputError(f"measured: {problem!s:.200}")
+        found = {names[at]: fault for at, fault in giveaways(units) if names[at] not in meant}
+        if not found:
+            return
+        fault = next(iter(found.values()))
+        listed = [each if units.channels else int(each) for each in found]
+        others = f", as would {len(found) - 1:,} more" if len(found) > 1 else ""
+        raise ob.InputError(
+            f"{self.path}: column {listed[0]!r:.40} {fault}, and would give the class away"
+            f"{others}; {self.how_to_leave_out(units, listed)}, or if it is a real measurement, "
+            f"write `measured: {[*measured, *listed] if len(listed) <= MOST_LISTED else 'all'}`"
+        )
+
+    def channel_names(self, units: ob.Units) -> list[str]:
+        return list(units.channels) or [str(position) for position in range(units.rows[:1].size)]
+
+    def how_to_leave_out(self, units: ob.Units, channels: Sequence[str | int]) -> str:
+        return "take it out of the file"
+
     def split(self, units: ob.Units, seed: int) -> ob.Split:
+        refuse_doubtful_labels(units.groups, [*self.known, *self.pool], self.relabel)
         known, pooled = (_classes(key, getattr(self, key), units) for key in ("known", "pool"))
         if len({*known, *pooled}) < len(known) + len(pooled):
             raise ob.InputError("`known` and `pool` should name each class at most once")

@@ -17,11 +17,11 @@ from pydantic import Field, PositiveInt
 
 import oodbench as ob
 from oodbench.toolkit import arrays
-from oodbench.toolkit.csv_dialect import plain
+from oodbench.toolkit.csv_dialect import plain, refuse_workbook
 from oodbench.toolkit.files import visible_files
 from oodbench_datasets.many_files import join_runs, read_ahead
 from oodbench_datasets.own import PARTS, Horizon, Indices, OwnData, parts_of
-from oodbench_datasets.subject_folders import FOLDER, NONE, subjects_of
+from oodbench_datasets.subject_folders import FOLDER, NONE, subject_names, subjects_of
 
 if TYPE_CHECKING:
     from oodbench_datasets.table_files import Table
@@ -40,14 +40,20 @@ class OwnTables(OwnData):
     decimal: Literal[".", ","] | None = None
     header_line: int = Field(default=1, ge=1)
 
-    def _read(self, file: Path) -> Table:
+    def how_to_leave_out(self, units: ob.Units, channels: Sequence[str | int]) -> str:
+        if self.channels:
+            return "take it out of `channels`"
+        subject = f" (or `subject: {channels[0]}` if it names a person or a machine)"
+        return f"write `ignore: {[*self.ignore, *channels]}`{'' if units.subjects else subject}"
+
+    def _table(self, file: Path) -> Table:
         from oodbench_datasets.table_files import Format, Table
 
         return Table.read(file, Format(self.encoding, self.decimal, self.header_line))
 
     def _subject_column(self, table: Table, subject: str | int | None) -> str | None:
         """The one that the suite names, or by default one named `subject`."""
-        if subject is None and "subject" in {*table.names} - {*map(plain, self.ignore)}:
+        if subject is None and "subject" in table.names:
             return "subject"
         if isinstance(subject, str) and subject != NONE:
             return _column(table, subject, "subject")
@@ -77,7 +83,8 @@ class OwnTables(OwnData):
     ) -> tuple[list[str], Rows]:
         from oodbench_datasets.clocks import counters
 
-        found = [] if self.channels else counters(rows, lengths, names)
+        vouched_for = self.channels or (names if self.measured == "all" else self.measured)
+        found = counters(rows, lengths, names, {*map(plain, vouched_for)})
         kept = [position for position, name in enumerate(names) if name not in found]
         if not kept:
             raise ob.InputError(f"{self.path}: has no column of measurements")
@@ -113,7 +120,7 @@ class CsvRuns(OwnTables):
     # A column, "folder" or the number of a folder level under the class, or "none".
     subject: str | PositiveInt | None = None
 
-    def load(self) -> ob.Units:
+    def read(self) -> ob.Units:
         found, notes = self._files()
         ids = sorted(found)
         files = {run: found[run].path for run in ids}
@@ -126,7 +133,7 @@ class CsvRuns(OwnTables):
         elif unnamed := [file for file in files.values() if file not in named]:
             raise ob.InputError(f"{unnamed[0]}: names no subject, unlike {min(named)}")
         else:
-            subjects = [named[file] for file in files.values()]
+            subjects = subject_names([named[file] for file in files.values()])
         usual = Counter(headers).most_common(1)[0][0]
         for run, own in zip(ids, headers, strict=True):
             if odd := {*own} ^ {*usual}:
@@ -152,7 +159,7 @@ class CsvRuns(OwnTables):
         self, file: Path, columns: set[str], subjects: dict[Path, str]
     ) -> tuple[tuple[str, ...], Rows]:
         """Its channels and its rows. Its columns and any subject are added to those given."""
-        table = self._read(file)
+        table = self._table(file)
         columns.update(table.names)
         # The folder gives the class, and a column that repeats it would give it away.
         taken = {"label", "class", "run", "run_id", "subject"}
@@ -173,6 +180,8 @@ class CsvRuns(OwnTables):
         found = [file.relative_to(self.path) for file in visible_files(self.path)]
         tables = [file for file in found if ENDING.search(file.name) and file.parent.parts]
         if not tables:
+            for file in found:
+                refuse_workbook(self.path / file)
             raise ob.InputError(f"{self.path}: holds no runs: {layout}")
         divided = all(plain(file.parts[0]) in PARTS for file in tables)
         files: dict[str, _RunFile] = {}
@@ -203,10 +212,10 @@ class LongTable(OwnTables):
     window: int | None = Field(default=None, ge=1)  # without it, each row is a unit
     subject: str | None = None  # a column, or "none"
 
-    def load(self) -> ob.Units:
+    def read(self) -> ob.Units:
         if self.path.is_dir():
             raise ob.InputError(f"{self.path}: is a folder; for a file a run, use `csv-runs`")
-        table = self._read(self.path)
+        table = self._table(self.path)
         if not len(table):
             raise ob.InputError(f"{self.path}: holds no rows")
         label = _column(table, self.label, "label")
@@ -226,7 +235,7 @@ class LongTable(OwnTables):
             taken.add(column)
             by_row = _spelt_one_way(table, column)
             by_run = [_subject_of_run(table, column, run, by_row, keys) for run in runs.values()]
-            subjects = by_run or np.char.lower(by_row).tolist()
+            subjects = subject_names(by_run or by_row.tolist())
         names, rows, ordered = self._measurements(table, taken, [*runs.values()])
         if not runs:
             names, rows = self._without_counters(names, rows, None)
@@ -301,7 +310,7 @@ def _subject_of_run(
             columns = ", ".join([column, *keys])
             problem += f"; if runs are numbered afresh for each subject, write `run: [{columns}]`"
         raise table.fault(int(odd[0]), column, problem)
-    return plain(first)
+    return first
 
 
 def _spelt_one_way(table: Table, name: str) -> NDArray[np.str_]:

@@ -1,5 +1,6 @@
-"""Reads subjects from the folders under each class, as in CLASS/SUBJECT/RUN.csv."""
+"""Names subjects, and reads them from the folders under a class, as in CLASS/SUBJECT/RUN.csv."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +8,12 @@ import oodbench as ob
 from oodbench.toolkit.csv_dialect import plain
 
 FOLDER, NONE = "folder", "none"  # as values of the option `subject`
+
+
+def subject_names(written: Sequence[str]) -> list[str]:
+    """P07 and p7 count as one subject: joining two costs little, but parting one is a leak."""
+    names = {each: re.sub(r"(?<!\d)0+(?=\d)", "", plain(each)) for each in set(written)}
+    return [names[each] for each in written]
 
 
 def subjects_of(
@@ -28,4 +35,4 @@ def subjects_of(
     for file, own in zip(files, folders, strict=True):
         if len(own) < level:
             raise ob.InputError(f"{file}: is in no subject's folder, at level {level} of its class")
-    return [plain(own[level - 1]) for own in folders]
+    return subject_names([own[level - 1] for own in folders])

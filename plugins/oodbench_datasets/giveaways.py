@@ -1,0 +1,181 @@
+"""Finds channels that give the class away without measuring anything, from their values alone.
+
+They are the label under another name, an id, or a clock. A measurement may separate the classes
+just as well, but it scatters: it is not constant in a class, nor evenly spaced, nor in the order
+of the file. Large data is judged from an even sample.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import oodbench as ob
+from oodbench.toolkit.arrays import gather
+
+Indices = NDArray[np.int64]
+Numbers = NDArray[np.float64]
+
+SAMPLED_ROWS = 2_000  # of a class or of a run
+SAMPLED_UNITS = 20_000
+SAMPLED_RUNS = 200
+SAMPLED_NUMBERS = 2**24  # so wide rows are sampled more thinly
+FEWEST_UNITS = 3  # a smaller class may be constant by chance
+FEWEST_RUNS = 6
+FEWEST_VALUES = 10  # a column with fewer is no id
+MANY_VALUES = 200
+CLOSE_TOGETHER = 10  # as a mean gap between whole numbers
+MOSTLY = 0.9
+STEADY = 0.02  # the share by which a clock's rate may differ from run to run
+RANDOM_LOG_GAPS = 1.28  # the deviation of the logarithms of the gaps between random numbers
+UNIX_TIMES = (0.95e9, 2.2e9)  # the years 2000 to 2039, in seconds
+TICKS_A_SECOND = (1, 1e3, 1e6, 1e9)
+
+
+def giveaways(units: ob.Units) -> Iterator[tuple[int, str]]:
+    """The position of each such channel in a flattened row, and what is wrong with it."""
+    if not units.rows.size:
+        return
+    classes = np.unique(units.groups, return_inverse=True)[1]
+    for channel in _functions_of_the_label(units, classes):
+        yield channel, "has one value for each class, so it is the label under another name"
+    if units.rows.ndim != 2:
+        return
+    candidates = np.arange(units.rows.shape[1])
+    if units.lengths is not None:
+        clocks, candidates = _channels_that_run_on(units, classes)
+        for channel in clocks:
+            yield channel, "runs on from one run to the next, as a clock or a counter does"
+    sample = _evenly(np.flatnonzero(np.diff(units.bounds)), _that_fit(units, SAMPLED_UNITS))
+    first_rows = gather(units.rows, units.bounds[sample])
+    for channel in candidates.tolist():
+        if _numbers_the_units(first_rows[:, channel].astype(np.float64), classes[sample]):
+            yield channel, "counts up class after class, as an id or a clock does"
+
+
+def _that_fit(units: ob.Units, rows: int) -> int:
+    return min(rows, max(SAMPLED_NUMBERS // units.rows[:1].size, 32))
+
+
+def _evenly(members: NDArray[Any], most: int) -> NDArray[Any]:
+    return members[:: len(members) // most + 1]
+
+
+def _functions_of_the_label(units: ob.Units, classes: Indices) -> list[int]:
+    """One class may have several codes of its own, as a class of "all others" would."""
+    counted = np.diff(units.bounds) > 0
+    width = units.rows[:1].size
+    alive, varying = np.arange(width), np.zeros(width, int)  # the suspects; classes that vary
+    codes = []  # for each class, each channel's one value, or NaN
+    mixed: dict[int, Numbers] = {}  # by channel, the values of the class in which it varies
+    for number in np.flatnonzero(np.bincount(classes[counted]) >= FEWEST_UNITS):
+        sample = _evenly(
+            units.row_numbers(np.flatnonzero(classes == number)), _that_fit(units, SAMPLED_ROWS)
+        )
+        rows = gather(units.rows, sample).reshape(len(sample), width)
+        varies = (rows != rows[0]).any(axis=0)
+        varying += varies
+        codes.append(np.where(varies, np.nan, rows[0]))
+        alive = alive[(varying[alive] < 2) & (~varies | (rows == rows.round()).all(axis=0))[alive]]
+        mixed |= {channel: np.unique(rows[:, channel]) for channel in alive[varies[alive]].tolist()}
+        if not len(alive):
+            return []
+    found = []
+    for channel in alive.tolist():
+        values = {own[channel] for own in codes if not np.isnan(own[channel])}
+        if len(values) > 1 and values.isdisjoint(mixed.get(channel, ())):
+            found.append(channel)
+    return found
+
+
+def _channels_that_run_on(units: ob.Units, classes: Indices) -> tuple[list[int], Indices]:
+    """The clocks, and the channels that never turn back in a run, which may yet number the runs."""
+    sample = _evenly(np.flatnonzero(np.diff(units.bounds) > 1), SAMPLED_RUNS)
+    if len(sample) < FEWEST_RUNS:
+        return [], np.arange(0)
+    runs = [units.rows_of(unit)[:SAMPLED_ROWS] for unit in sample]
+    lows = np.array([run.min(axis=0) for run in runs])
+    highs = np.array([run.max(axis=0) for run in runs])
+    rises = sum((run[1:] > run[:-1]).sum(axis=0) for run in runs)
+    falls = sum((run[1:] < run[:-1]).sum(axis=0) for run in runs)
+    one_way = np.maximum(rises, falls) >= MOSTLY * (rises + falls)
+
+    clocks, own_classes = [], classes[sample]
+    steps = np.array([len(run) - 1 for run in runs])
+    for channel in np.flatnonzero((highs > lows).mean(axis=0) >= MOSTLY).tolist():
+        low, high = lows[:, channel].astype(np.float64), highs[:, channel].astype(np.float64)
+        # A clock may start again for each class, so runs are compared within their class.
+        order = np.lexsort((low, own_classes))
+        apart = (low[order[1:]] >= high[order[:-1]])[np.diff(own_classes[order]) == 0]
+        if len(apart) >= FEWEST_RUNS // 2 and apart.mean() >= MOSTLY:
+            gaps = np.concatenate([np.diff(np.sort(run[:, channel])) for run in runs])
+            is_clock = one_way[channel] or _are_regular(gaps) or _are_unix_times(low)
+        else:  # the runs of one class may have been recorded side by side
+            rates = (high - low) / steps
+            steady = one_way[channel] and rates.std() < STEADY * rates.mean()
+            is_clock = steady and _classes_follow_one_another(low, high, own_classes)
+        if is_clock:
+            clocks.append(channel)
+    return clocks, np.setdiff1d(np.flatnonzero(one_way), clocks)
+
+
+def _classes_follow_one_another(low: Numbers, high: Numbers, classes: Indices) -> bool:
+    spans = sorted((low[classes == n].min(), high[classes == n].max()) for n in np.unique(classes))
+    return len(spans) > 1 and all(before[1] <= after[0] for before, after in pairwise(spans))
+
+
+def _numbers_the_units(values: Numbers, classes: Indices) -> bool:
+    """Whether a column, given in the file's order, sorts the classes and is spaced as an id is."""
+    order = np.argsort(values, kind="stable")
+    sizes, starts_block = np.bincount(classes), np.diff(classes[order], prepend=-1) != 0
+    blocks = np.bincount(classes[order][starts_block])  # the unbroken stretches of each class
+    blocks_by_chance = sizes * (1 - (sizes - 1) / len(values))
+    if not ((sizes > 0) & (3 * blocks <= blocks_by_chance)).any():
+        return False
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < FEWEST_VALUES:
+        return False
+    in_order, class_count = _is_in_order(values, classes), np.count_nonzero(sizes)
+    if _are_unix_times(distinct) or (in_order and blocks.sum() <= 2 * class_count):
+        return True
+
+    # An id repeats only for the rows of one subject, whereas a measurement repeats by chance.
+    steps, at_border = np.diff(values[order]), starts_block[1:]
+    gaps = steps[steps > 0]
+    # Values that a measurement takes often lie side by side, but ids leave holes.
+    repeated_ids = np.median(counts) >= 3 and np.quantile(gaps, 0.75) >= 3 * gaps.min()
+    if (at_border & (steps == 0)).sum() >= class_count:
+        return False
+    if not (in_order or repeated_ids or counts.min() == counts.max()):
+        return False
+    if _are_regular(steps[(steps > 0) & ~at_border]):
+        return True
+    # Ids drawn at random leave no gap much wider than the others. A measurement has tails, which
+    # show among many values, and if its whole numbers lie close together, some are equal.
+    no_tails = gaps.max() <= gaps.mean() * (np.log(len(gaps)) + 4)
+    whole = (distinct == distinct.round()).all()
+    telling = len(gaps) >= MANY_VALUES or gaps.mean() <= CLOSE_TOGETHER
+    return bool(no_tails and (in_order or (whole and telling and blocks.sum() == class_count)))
+
+
+def _is_in_order(values: Numbers, classes: Indices) -> bool:
+    """Whether it rises, or falls, through the units of each class."""
+    by_class = np.argsort(classes, kind="stable")
+    steps = np.diff(values[by_class])[np.diff(classes[by_class]) == 0]
+    rises, falls = (steps > 0).sum(), (steps < 0).sum()
+    return bool(max(rises, falls) >= max(MOSTLY * (rises + falls), FEWEST_VALUES // 2))
+
+
+def _are_unix_times(values: Numbers) -> bool:
+    first, last = UNIX_TIMES
+    return any(first < values.min() / per and values.max() / per < last for per in TICKS_A_SECOND)
+
+
+def _are_regular(gaps: Numbers) -> bool:
+    """Whether the gaps between sorted values are far more alike than chance would make them."""
+    if len(gaps) < FEWEST_VALUES:
+        return False
+    limit = min(RANDOM_LOG_GAPS - 4.5 / np.sqrt(len(gaps)), 1.0)
+    return bool((gaps > 0).all() and np.log(gaps.astype(np.float64)).std() < limit)
