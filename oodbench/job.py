@@ -20,6 +20,7 @@ from oodbench.execution.scheduler import Step, Task
 from oodbench.filing import NewRow
 from oodbench.folders import data_folder
 from oodbench.grids import joined
+from oodbench.noting import ask
 from oodbench.plan import Plan
 from oodbench.progress import Progress
 from oodbench.provenance import provenances
@@ -57,7 +58,7 @@ class Job:
         suite, dataset = self.suite, self.suite.dataset
         try:
             with writing_to(data_folder()):
-                load = Load(dataset, files_digest(dataset.create().sources()))
+                load = Load(dataset, files_digest(ask(dataset, lambda each: each.sources())))
             if not (loaded := self.cache.peek(load.key)):
                 self.progress.show([f"read {dataset.cls.name}"])
                 loaded = load.run(self.cache)
@@ -107,7 +108,7 @@ class Job:
         """Refuse all that can be refused before training. A check may import heavy libraries."""
         for key, choice in self.choices(rows):
             try:
-                choice.create().preflight()
+                ask(choice, lambda each: each.preflight())
             except InputError as error:
                 raise self.suite.blame(key, error) from error
             except PLUGIN_FAULTS:

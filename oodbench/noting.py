@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 
 from oodbench import observing, plugin_files
 from oodbench.choice import Choice
-from oodbench.components import Dataset
+from oodbench.components import Component, Dataset
 from oodbench.reads import UNCHECKABLE, WORKING_FOLDER, Reads, state_of
 
 T = TypeVar("T")
+C = TypeVar("C", bound=Component)
 
 
 def with_reads_noted(
@@ -34,6 +35,11 @@ def with_reads_noted(
         plugin_files.adopt_imported(observer.modules)
         if any(name.startswith(("file:", "listing:")) for name in reads):
             reads[WORKING_FOLDER] = state_of(WORKING_FOLDER)  # a path may have been made from it
+
+
+def ask(component: Choice[C], question: Callable[[C], T]) -> T:
+    """Call a component outside its stages. What it reads now, it may remember for them."""
+    return with_reads_noted(lambda: question(component.create()), component, {})
 
 
 def _is_uncheckable(choice: Choice[Any]) -> bool:

@@ -26,7 +26,8 @@ from oodbench.reads import UNCHECKABLE, Reads, state_of
 T = TypeVar("T")
 # These only carry out what their caller asks, so a read is put down to that caller.
 GO_BETWEENS = {"httpcore", "httpx", "requests", "urllib3", *sys.stdlib_module_names}
-UNCHECKABLE_EVENTS = {"os.system", "socket.connect", "sqlite3.connect", "subprocess.Popen"}
+UNCHECKABLE_EVENTS = {"os.fork", "os.posix_spawn", "os.system", "subprocess.Popen"}
+UNCHECKABLE_EVENTS |= {"socket.connect", "sqlite3.connect"}
 EVENTS = {"open", "os.listdir", "os.scandir", *UNCHECKABLE_EVENTS}
 SYSTEM_FOLDERS = ("/dev", "/proc", "/sys", sysconfig.get_path("stdlib"))
 # The harness sets these for its workers.
@@ -77,24 +78,23 @@ class Observer:
     def _hear_of_file(
         self, event: str, path: Path, flags: int, asker: str, callers: list[str]
     ) -> None:
+        if callers[0].startswith("importlib._bootstrap"):
+            if event != "open" or flags & os.O_WRONLY:
+                return  # Python is looking for a module, or storing its bytecode
+            with suppress(ValueError):
+                path = Path(source_from_cache(str(path)))
         place, name = path.absolute(), f"file:{path}"
-        by_import = callers[0].startswith("importlib._bootstrap")
         if imports.is_installed_path(str(place.parent)):
             library = libraries.owner_of(place)
             if event == "open" and not _for_a_foundation([library, *callers]):
                 self._note(f"library:{library}", callers)
-        elif by_import and (event != "open" or flags & os.O_WRONLY):
-            return  # Python is looking for a module, or storing its bytecode
-        elif by_import and path.suffix == ".pyc":
-            with suppress(ValueError):
-                self._hear_of_file(event, Path(source_from_cache(str(path))), 0, asker, callers)
         elif self._is_no_input(place) or "linecache" in callers:  # which quotes lines in warnings
             return
         elif event in ("os.listdir", "os.scandir"):
             if not (_for_a_foundation(callers) or "importlib.metadata" in callers):
                 self._note(f"listing:{path}", callers)
         elif event == "exists":
-            if imports.is_users(asker) or path.is_file():
+            if imports.is_users(asker) or os.path.isfile(path):  # noqa: PTH113 (it never raises)
                 self._note(name, callers)
         else:
             self._hear_of_opening(place, name, flags, callers)
@@ -117,11 +117,11 @@ class Observer:
 
     def _note(self, name: str, callers: list[str]) -> None:
         self.reads[name] = state_of(name)
-        for module in callers:
-            if imports.is_users(module):
-                self.memory[module][name] = self.reads[name]
-            elif name.startswith(("library:", "variable:")):  # a library is imported only once
-                self.memory[imports.top_level(module)][name] = self.reads[name]
+        keepers = {*filter(imports.is_users, callers)}
+        if name.startswith(("library:", "variable:")):  # which a library may read just once
+            keepers |= _packages_called(callers)
+        for keeper in keepers:
+            self.memory[keeper][name] = self.reads[name]
 
 
 def _is_go_between(module: str) -> bool:
@@ -130,9 +130,14 @@ def _is_go_between(module: str) -> bool:
 
 def _for_a_foundation(callers: list[str]) -> bool:
     """True unless the user's code asked, by itself or through a library of its own choice."""
-    between = [*takewhile(lambda module: not imports.is_users(module), callers)]
-    packages = map(imports.top_level, between)
-    return between == callers or not libraries.FOUNDATIONS.isdisjoint(packages)
+    asked = any(map(imports.is_users, callers))
+    return not (asked and libraries.FOUNDATIONS.isdisjoint(_packages_called(callers)))
+
+
+def _packages_called(callers: list[str]) -> set[str]:
+    """Those on the stack between the read and the user's nearest code."""
+    between = takewhile(lambda module: not imports.is_users(module), callers)
+    return set(map(imports.top_level, between))
 
 
 def importing(work: Callable[[], T]) -> tuple[T, set[str]]:
@@ -231,7 +236,7 @@ def _listening() -> Iterator[None]:
 def _add_audit_hook() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event in EVENTS:
-            _tell(event, arguments[0], arguments[2] if event == "open" else 0)
+            _tell(event, next(iter(arguments), None), arguments[2] if event == "open" else 0)
 
     sys.addaudithook(hook)
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,7 @@ class Registry:
         entries = sorted(entry_points(group="oodbench"), key=lambda entry: entry.value)
         for entry in entries:
             try:
-                self.components += _components(_loaded(entry), entry.value)
+                self.components += _installed_components(entry)
             except PLUGIN_FAULTS as error:
                 self.broken.append(f"plugin {entry.value} did not load: {describe(error)}")
         named = {file.resolve(): file for file in files}
@@ -58,7 +59,8 @@ class Registry:
         for resolved, file in named.items():
             try:
                 module = plugin_files.import_file(resolved)
-                self.components += _components(module, str(file))
+                # A hook may read a file too, to make its classes from.
+                self.components += observing.importing(partial(_components, module, str(file)))[0]
             except PLUGIN_FAULTS as error:
                 raise InputError(f"{file}: {describe(error, str(resolved))}") from error
 
@@ -90,9 +92,12 @@ class Registry:
         return next(iter(found.values()))
 
 
-def _loaded(entry: EntryPoint) -> object:
+def _installed_components(entry: EntryPoint) -> list[Registered]:
+    def load() -> list[Registered]:
+        return _components(entry.load(), entry.value)
+
     built_in = imports.top_level(entry.module) in imports.built_in_plugins()
-    return entry.load() if built_in else observing.importing(entry.load)[0]
+    return load() if built_in else observing.importing(load)[0]
 
 
 def _components(plugin: object, origin: str) -> list[Registered]:

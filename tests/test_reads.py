@@ -78,6 +78,7 @@ def opposite(figures):
 def test_a_changed_input_gives_the_new_figure(small, scorer_file, set_sign, way):
     body = f"""
     file: str = "{"sign.json" if "text names" in way else ""}"
+    def preflight(self): {"remembered()" if "once" in way else "pass"}
     def fit(self, train): self.sign = {(CACHED | NEVER_CACHED)[way]}
     def score(self, batch): return self.sign * batch.logits.amax(1)
     """
@@ -102,6 +103,21 @@ def test_so_does_one_that_is_read_on_import(small, scorer_file, set_sign, write,
         figures.append(aurocs(small, plugins=plugin, seeds=[0]))
     assert figures[0] == figures[2] == opposite(figures[1])
     assert len(cached("score")) == 2
+
+
+def test_and_one_that_a_hook_reads(small, write, set_sign):
+    text = """
+    import oodbench as ob
+    @ob.hookimpl
+    def oodbench_scorers():
+        sign = int(open("sign.json").read())
+        score = lambda self, batch: sign * batch.logits.amax(1)
+        return [type("Mine", (ob.Scorer,), {"name": "mine", "score": score})]
+    """
+    set_sign(1)
+    before = aurocs(small, plugins=write("mine.py", text), seeds=[0])
+    set_sign(-1)
+    assert aurocs(small, plugins="mine.py", seeds=[0]) == opposite(before)
 
 
 def test_and_one_that_a_notebook_remembers(small, set_sign, monkeypatch):
