@@ -119,7 +119,12 @@ def test_no_name_writes_outside_the_output_and_cache_folders(tmp_path, names):
     out, around = tmp_path / "a" / "b" / "out", set(tmp_path.parent.iterdir())
     report = ob.run(
         {"name": suite},
-        dataset={"name": "arrays", "path": "data.npz", "known": [known, "plain"]},
+        dataset={
+            "name": "arrays",
+            "path": "data.npz",
+            "known": [known, "plain"],
+            "relabel": {unknown: unknown},
+        },
         encoder={"name": "mlp", "steps": 2},
         scorers=[{"name": "msp", "as": row}],
         out=out,
