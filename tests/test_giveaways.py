@@ -55,6 +55,11 @@ ROW_LEAKS = {
     "ids in a range for each class": 10**4 * Y + draws().integers(1, 9, 300).cumsum(),
     "ids of five rows each": np.repeat(draws().integers(1, 9, 60).cumsum(), 5),
     "a jittered clock": np.arange(300) + draws().normal(0, 0.1, 300),
+    "a clock whose jitter is as large as its step": np.arange(300) + draws().normal(0, 1, 300),
+    "irregular times": draws().exponential(1, 300).cumsum(),
+    "ids of unequal size": 20 * Y + np.sort(draws().integers(20, size=(3, 100))).ravel(),
+    "two codes for each class": np.array([[5, 1], [2, 9], [7, 3]])[Y, np.arange(300) % 2],
+    "the class, with three slips": np.where(np.arange(300) % 100 == 0, (Y + 1) % 3, Y),
     "irregular Unix times": 1.7e18 + 1e9 * draws().exponential(1, 300).cumsum(),
 }
 
@@ -82,6 +87,7 @@ RUN_LEAKS = {
     "microseconds": 1e4 * TICKS,
     "a clock that starts again for each class": TICKS - 10 * STEPS * RUN_Y,
     "runs side by side": 1000 * RUN_Y + TICKS - np.arange(RUNS).repeat(STEPS) * STEPS,
+    "jitter as large as the step": TICKS + draws().normal(0, 1, RUNS * STEPS),
     "a totaliser": draws().exponential(1, RUNS * STEPS).cumsum(),
     "an id for each run": draws().integers(1, 9, RUNS).cumsum().repeat(STEPS),
 }
@@ -123,7 +129,7 @@ def test_measurements_that_separate_the_classes_perfectly_are_read():
         whole=random.normal(20 * Y, 2).round(),
         converted=(1.8 * random.normal(20 * Y, 2).round()).round(),
         large=(1e5 * random.normal(7 * Y)).round(),
-        flat=Y + random.random(300),
+        flat=2 * Y + random.random(300),
         still=np.where(Y == 2, random.normal(size=300), 0),
     )
     assert len(table(frame).load().channels) == 8

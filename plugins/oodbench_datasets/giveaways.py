@@ -28,6 +28,7 @@ FEWEST_VALUES = 10  # a column with fewer is no id
 MANY_VALUES = 200
 CLOSE_TOGETHER = 10  # as a mean gap between whole numbers
 MOSTLY = 0.9
+SLIPS = 0.02  # the share of the rows in which a label or a clock may be off
 STEADY = 0.02  # the share by which a clock's rate may differ from run to run
 RANDOM_LOG_GAPS = 1.28  # the deviation of the logarithms of the gaps between random numbers
 UNIX_TIMES = (0.95e9, 2.2e9)  # the years 2000 to 2039, in seconds
@@ -51,8 +52,11 @@ def giveaways(units: ob.Units) -> Iterator[tuple[int, str]]:
     sample = _evenly(np.flatnonzero(np.diff(units.bounds)), _that_fit(units, SAMPLED_UNITS))
     first_rows = gather(units.rows, units.bounds[sample])
     for channel in candidates.tolist():
-        if _numbers_the_units(first_rows[:, channel].astype(np.float64), classes[sample]):
+        values = first_rows[:, channel].astype(np.float64)
+        if _numbers_the_units(values, classes[sample]):
             yield channel, "counts up class after class, as an id or a clock does"
+        elif _is_a_code(values, classes[sample], first_rows):
+            yield channel, "has a few values of its own for each class, as a code or an id does"
 
 
 def _that_fit(units: ob.Units, rows: int) -> int:
@@ -107,11 +111,14 @@ def _channels_that_run_on(units: ob.Units, classes: Indices) -> tuple[list[int],
     for channel in np.flatnonzero((highs > lows).mean(axis=0) >= MOSTLY).tolist():
         low, high = lows[:, channel].astype(np.float64), highs[:, channel].astype(np.float64)
         # A clock may start again for each class, so runs are compared within their class.
-        order = np.lexsort((low, own_classes))
-        apart = (low[order[1:]] >= high[order[:-1]])[np.diff(own_classes[order]) == 0]
+        # The middle halves, since jitter can make the ends of two runs overlap.
+        start, end = np.array([np.quantile(run[:, channel], [0.25, 0.75]) for run in runs]).T
+        order = np.lexsort((start, own_classes))
+        apart = (start[order[1:]] >= end[order[:-1]])[np.diff(own_classes[order]) == 0]
         if len(apart) >= FEWEST_RUNS // 2 and apart.mean() >= MOSTLY:
             gaps = np.concatenate([np.diff(np.sort(run[:, channel])) for run in runs])
             is_clock = one_way[channel] or _are_regular(gaps) or _are_unix_times(low)
+            is_clock = is_clock or all(_rises_steadily(run[:, channel]) for run in runs)
         else:  # the runs of one class may have been recorded side by side
             rates = (high - low) / steps
             steady = one_way[channel] and rates.std() < STEADY * rates.mean()
@@ -119,6 +126,11 @@ def _channels_that_run_on(units: ob.Units, classes: Indices) -> tuple[list[int],
         if is_clock:
             clocks.append(channel)
     return clocks, np.setdiff1d(np.flatnonzero(one_way), clocks)
+
+
+def _rises_steadily(values: NDArray[Any]) -> bool:
+    """Though single steps may go back."""
+    return bool(np.ptp(values) and np.corrcoef(values, np.arange(len(values)))[0, 1] > 0.8)
 
 
 def _classes_follow_one_another(low: Numbers, high: Numbers, classes: Indices) -> bool:
@@ -140,6 +152,8 @@ def _numbers_the_units(values: Numbers, classes: Indices) -> bool:
     in_order, class_count = _is_in_order(values, classes), np.count_nonzero(sizes)
     if _are_unix_times(distinct) or (in_order and blocks.sum() <= 2 * class_count):
         return True
+    if _classes_abut(values, classes):
+        return True
 
     # An id repeats only for the rows of one subject, whereas a measurement repeats by chance.
     steps, at_border = np.diff(values[order]), starts_block[1:]
@@ -158,6 +172,42 @@ def _numbers_the_units(values: Numbers, classes: Indices) -> bool:
     whole = (distinct == distinct.round()).all()
     telling = len(gaps) >= MANY_VALUES or gaps.mean() <= CLOSE_TOGETHER
     return bool(no_tails and (in_order or (whole and telling and blocks.sum() == class_count)))
+
+
+def _classes_abut(values: Numbers, classes: Indices) -> bool:
+    """Whether each class takes up where the last left off, with values as dense there as anywhere.
+
+    A measurement that separates two classes thins out between them.
+    """
+    own = sorted((np.sort(values[classes == n]) for n in np.unique(classes)), key=np.median)
+    if len(own) < 3 or min(len(np.unique(each)) for each in own) < FEWEST_VALUES:
+        return False
+    for lower, upper in pairwise(own):
+        overlap = (lower > upper[0]).sum() + (upper < lower[-1]).sum()
+        border = np.quantile(upper, 0.15) - np.quantile(lower, 0.85)
+        # In each class, 15% of evenly spread values span 0.3 of the distance between its quartiles.
+        even = 0.3 * sum(np.ptp(np.quantile(each, [0.25, 0.75])) for each in (lower, upper))
+        if overlap > SLIPS * (len(lower) + len(upper)) or border > 2 * even:
+            return False
+    return True
+
+
+def _is_a_code(values: Numbers, classes: Indices, rows: NDArray[Any]) -> bool:
+    """Whether each value belongs to one class, and is about as common as that class's others.
+
+    A coarse measurement may also have values of its own in each class, but its extremes are rare.
+    """
+    distinct, place, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if counts.min() < 2 or len(distinct) < 2:
+        return False
+    pairs, sizes = np.unique(np.stack([place, classes]), axis=1, return_counts=True)
+    owned = 2 * sizes > counts[pairs[0]]
+    owners, sizes = pairs[1, owned], sizes[owned]
+    if sizes.sum() < (1 - SLIPS) * len(values) or len(set(owners)) < len(np.unique(classes)):
+        return False
+    even = all(sizes[owners == n].max() <= 6 * sizes[owners == n].min() for n in set(owners))
+    # Any value repeats in copies of a row.
+    return even and 2 * len(distinct) <= len(np.unique(rows, axis=0))
 
 
 def _is_in_order(values: Numbers, classes: Indices) -> bool:
