@@ -3,4 +3,4 @@
 extends: nppad-clean
 name: nppad-drift
 dataset: {grid: {drift: [0.001, 0.01]}}
-scorers: [timeline, {name: knn, k: 5, as: scope}, msp, random]
+scorers: [timeline, {name: knn, k: 5, as: scope}, msp, random-control]

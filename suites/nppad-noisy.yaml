@@ -2,4 +2,4 @@
 extends: nppad-clean
 name: nppad-noisy
 dataset: {grid: {noise: [0.001, 0.01]}}
-scorers: [timeline, {name: knn, k: 5, as: scope}, msp, mahalanobis, random]
+scorers: [timeline, {name: knn, k: 5, as: scope}, msp, mahalanobis, random-control]

@@ -11,4 +11,4 @@ scorers:
   - openmax
   - mc-dropout
   - autoencoder
-  - random
+  - random-control

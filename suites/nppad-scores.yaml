@@ -6,5 +6,5 @@ scorers:
   - prototype
   - prototype-entropy
   - {name: combine, scorers: [prototype, prototype-entropy, knn], rule: max, ranks: false, as: maximum}
-  - random
+  - random-control
 calibrator: {name: conformal, alpha: 0.05}

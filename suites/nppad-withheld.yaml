@@ -8,5 +8,5 @@ dataset:
       - [LOCA, MSLB, FLB]
       - [LOCA, SGTR, FLB]
       - [LOCA, SGTR, MSLB]
-scorers: [timeline, {name: knn, k: 5, as: scope}, random]
+scorers: [timeline, {name: knn, k: 5, as: scope}, random-control]
 calibrator: {alpha: 0.05}

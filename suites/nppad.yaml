@@ -11,7 +11,7 @@ scorers:
   - energy
   - mahalanobis
   - openmax
-  - random  # a control, which shows what the length of the runs alone earns
+  - random-control  # a control, which shows what the length of the runs alone earns
 calibrator: {name: conformal-margin, alpha: [0.01, 0.05, 0.10]}
 seeds: [0, 1, 2, 3, 4]
 quoted:

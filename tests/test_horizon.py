@@ -33,7 +33,7 @@ def save(lengths, runs=120):
     pd.DataFrame(units.rows, columns=["x", "y"]).assign(label=label, run=run).to_csv("runs.csv")
 
 
-def run(scorers=("random",), seeds=(0, 1), **options):
+def run(scorers=("random-control",), seeds=(0, 1), **options):
     return ob.run(
         dataset=DATASET | options, encoder="linear-probe", scorers=list(scorers), seeds=seeds
     )
@@ -49,10 +49,10 @@ def chance_auroc(known, unknown):
 
 def test_noise_gets_a_half_unless_length_is_meant_to_count():
     save({"a": 12, "b": 12, "u": 100})
-    cut, whole = run(["random", "mahalanobis"]), run(horizon="whole")["random"]
+    cut, whole = run(["random-control", "mahalanobis"]), run(horizon="whole")["random-control"]
     assert [row.metrics["auroc"].mean for row in cut.rows] == pytest.approx([0.5, 0.5], abs=0.07)
     assert whole.metrics["auroc"].mean == pytest.approx(96 / (96 + 8), abs=0.05)
-    assert cut["random"].results[0].protocol != whole.results[0].protocol
+    assert cut["random-control"].results[0].protocol != whole.results[0].protocol
     assert len(cached("train")) == 2  # one for each seed, whatever the horizon
 
 
@@ -78,7 +78,7 @@ def test_a_plugins_runs_get_one_horizon_for_every_seed():
         def split(self, units, seed):
             return standard_split(units, KNOWN, seed, window=5)
 
-    ob.run(dataset=Mine(), encoder="linear-probe", scorers="random", seeds=range(4))
+    ob.run(dataset=Mine(), encoder="linear-probe", scorers="random-control", seeds=range(4))
     folders = (ob.folders.cache_folder() / "split" / key for key in cached("split"))
     ((horizon, note),) = {(split.horizon, *split.notes) for split in map(ob.Split.open, folders)}
     assert note.startswith(f"Runs are scored on their first {horizon} rows")
@@ -132,8 +132,10 @@ def test_random_numbers_are_uninformative_on_runs_in_which_nothing_changes():
     x[2::3] = x[2::3, :1]
     np.savez("data.npz", x=x, y=np.arange(600) % 3)
     dataset = {"name": "arrays", "path": "data.npz", "known": [0, 1], "window": 2}
-    report = ob.run(dataset=dataset, encoder="linear-probe", scorers="random", seeds=range(3))
-    assert report["random"].metrics["auroc"].mean == pytest.approx(0.5, abs=0.05)
+    report = ob.run(
+        dataset=dataset, encoder="linear-probe", scorers="random-control", seeds=range(3)
+    )
+    assert report["random-control"].metrics["auroc"].mean == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_short_run_does_not_join_the_trajectories_that_it_starts():

@@ -40,7 +40,7 @@ def test_the_suite_runs_under_the_papers_protocol(real_data, monkeypatch):
     summary = report.to_json()
     assert not report.failures
     assert len(report.rows) == 8
-    assert report["random"].results[0].protocol.id == "f24072bf"
+    assert report["random-control"].results[0].protocol.id == "f24072bf"
     assert list(summary["units"].values()) == [355, 71, 142, 143, 488]
     assert summary["too_short"] == {"RI": 18}
     families = {group: units for group, units in summary["groups"].items() if units > 1}

@@ -17,7 +17,7 @@ import oodbench as ob
 class RandomNumbers(ob.Scorer):
     """A control that knows nothing: a seeded random number for each sample."""
 
-    name = "random"
+    name = "random-control"
     needs = {"inputs", "history"}
     samples_per_batch = 256
 
