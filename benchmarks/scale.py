@@ -54,7 +54,12 @@ def features(folder, tenths):
     weight, bias = means[:10], 20 - np.square(means[:10]).sum(axis=1) / 4
     np.savez(folder / "data.npz", features=rows, logits=rows @ weight.T + bias, y=y)
     save_file({"weight": weight, "bias": bias}, folder / "head.safetensors")
-    dataset = {"name": "precomputed", "path": "data.npz", "head": "head.safetensors"}
+    dataset = {
+        "name": "precomputed",
+        "path": "data.npz",
+        "head": "head.safetensors",
+        "unseen": True,
+    }
     return {"dataset": dataset | {"known": list(range(10))}, "scorers": ON_FEATURES.split()}
 
 

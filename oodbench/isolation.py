@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-from oodbench.fingerprint import digest
+from oodbench.digests import digest
 
 
 @contextmanager

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from oodbench.choice import Choice
 from oodbench.components import Scorer
+from oodbench.digests import digest
 from oodbench.errors import InputError
-from oodbench.fingerprint import digest
 from oodbench.kinds import ERRORS, Kinds
 from oodbench.rows import Method, TuneOn, outlier_scorers
-from oodbench.stage import Facts, Stage, harness_code
+from oodbench.stage import Facts, Stage
 from oodbench.stages import Alter, Encode, Evaluate, Score, SplitUnits, Train
 from oodbench.suite import Suite
 from oodbench.tuning import Trial, Withhold, folds
@@ -128,19 +127,3 @@ def _kinds(suite: Suite, facts: Facts) -> Kinds:
     errors = [ERRORS] if suite.task == "oms" else []
     pooled = [name for name, shift in suite.shifts.items() if shift.parameters["pool"]]
     return Kinds([*errors, *groups, *suite.shifts], families, [*errors, *facts["pooled"], *pooled])
-
-
-def variants(suite: Suite) -> Mapping[str, dict[str, Any]]:
-    """The settings and the code behind each row."""
-    shared = {"dataset": suite.dataset, "encoder": suite.encoder, "calibrator": suite.calibrator}
-    shared |= {f"shifts.{name}": shift for name, shift in suite.shifts.items()}
-    settings = {kind: choice.settings() for kind, choice in shared.items()}
-    code = {kind: choice.source for kind, choice in shared.items()}
-    code["harness"] = harness_code().source[:12]
-    return {
-        name: {
-            "settings": settings | {"scorer": method.settings()},
-            "code": code | {"scorer": method.scorer.source},
-        }
-        for name, method in suite.methods.items()
-    }

@@ -5,7 +5,7 @@ output there, so any process that shares the cache folder can run it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -55,6 +55,15 @@ class Stage(ABC):
     def thread_policy(self) -> ThreadPolicy:
         return "share"
 
+    @property
+    def covered_files(self) -> Sequence[Path]:
+        """The files and folders that its key stands for, beside those in its parameters."""
+        return ()
+
+    def takes_over_reads_of(self, source: "Stage") -> bool:
+        """False for an input whose content is in this stage's key, and so speaks for itself."""
+        return source.kind != "load"
+
     def __post_init__(self) -> None:
         # Fixed when the stage is planned, so that every process that runs it agrees on the key.
         key = f"{self.kind}/{digest(self.identity(), harness_code().key)[:32]}"
@@ -71,16 +80,14 @@ class Stage(ABC):
         inputs = [stage.run(cache) for stage in self.inputs]
         reads: Reads = {}
         for stage, entry in zip(self.inputs, inputs, strict=True):
-            if stage.kind != "load" and self.kind != "train":
+            if self.takes_over_reads_of(stage):
                 reads |= entry.reads
-
-        covered = self.component.create().sources() if self.kind == "load" else []  # type: ignore[attr-defined]
 
         def compute(folder: Path) -> Facts:
             try:
                 with threads.following(self.thread_policy):
                     work = partial(self.compute, folder, *inputs)
-                    return with_reads_noted(work, self.component, reads, covered)
+                    return with_reads_noted(work, self.component, reads, self.covered_files)
             finally:  # even after a failure, since what was imported stays imported
                 try:
                     for code in (*(c.code for c in self.component.family()), harness_code()):

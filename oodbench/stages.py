@@ -21,7 +21,7 @@ from oodbench.cache import Entry
 from oodbench.choice import Choice
 from oodbench.components import Calibrator, Dataset, Encoder, Part, Scorer, Shift, ThreadPolicy
 from oodbench.devices import kind_of
-from oodbench.fingerprint import digest
+from oodbench.digests import digest
 from oodbench.imports import top_level
 from oodbench.isolation import isolated
 from oodbench.kinds import Kinds
@@ -51,6 +51,10 @@ class Load(Stage):
 
     def identity(self) -> object:
         return self.component.key(ignoring=self.component.cls.split_parameters), self.files
+
+    @property
+    def covered_files(self) -> Sequence[Path]:
+        return self.component.create().sources()
 
     def compute(self, folder: Path, /, *inputs: Entry) -> Facts:
         with isolated(self.kind):
@@ -119,6 +123,9 @@ class Train(Stage):
 
     def identity(self) -> object:
         return self.training, self.split.seed, self.component.key(), kind_of(self.device)
+
+    def takes_over_reads_of(self, source: Stage) -> bool:
+        return False
 
     @property
     def thread_policy(self) -> ThreadPolicy:

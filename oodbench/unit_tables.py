@@ -51,11 +51,13 @@ def write(columns: Columns, thresholds: Sequence[float], folder: Path) -> dict[s
 
 def read_own(result: "Result", out: Path) -> Columns:
     """Only the columns that are not shared."""
-    return _read(result.unit_files(out)[-1])
+    return read_file(result.unit_files(out)[-1])
 
 
 def read(result: "Result", out: Path) -> Columns:
-    columns = {name: each for file in result.unit_files(out) for name, each in _read(file).items()}
+    columns = {
+        name: each for file in result.unit_files(out) for name, each in read_file(file).items()
+    }
     return columns | ({"p_value": _p_values(columns)} if result.conformal_p_values else {})
 
 
@@ -88,7 +90,7 @@ def _p_values(table: Columns) -> NDArray[np.float64]:
     return np.where(test, conformal_p_values(calibration, table["score"]), np.nan)
 
 
-def _read(file: Path) -> Columns:
+def read_file(file: Path) -> Columns:
     table = pq.ParquetFile(file).read(use_threads=False)
     return {name: table[name].to_numpy() for name in table.column_names}
 

@@ -10,9 +10,9 @@ import numpy as np
 from oodbench import unit_tables
 from oodbench.board.pages import build
 from oodbench.components import Calibrator
+from oodbench.digests import digest
 from oodbench.errors import PLUGIN_FAULTS, InputError, describe
 from oodbench.evaluation import count_units
-from oodbench.fingerprint import digest
 from oodbench.metrics import compute_metrics
 from oodbench.registry import Registry
 from oodbench.results import Result, read_all
