@@ -9,8 +9,9 @@ import io
 import pickle
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from oodbench import imports, plugin_files
 from oodbench.cache import Cache
 from oodbench.choice import Choice
 from oodbench.components import Component
-from oodbench.errors import InputError
+from oodbench.errors import PLUGIN_FAULTS, InputError
+from oodbench.execution.shipped_modules import ShippedModules, copy_of
 from oodbench.fingerprint import digest, source_of
 from oodbench.live_code import is_live_module
 from oodbench.parameters import hints_of
@@ -39,20 +41,20 @@ class Shipment:
         codes = [harness_code(), *(each.code for choice in choices for each in choice.family())]
         names = {each for code in codes for name in code.modules for each in _with_parents(name)}
         specs = [spec for name in sorted(names) if (spec := imports.find(name))]
-        installed, own, files = {}, {}, {}
+        installed, own, sources = {}, {}, {}
         for spec in filter(imports.is_source, specs):
             source, packages = source_of(spec), {"oodbench", *plugin_files.installed_plugins()}
             if imports.top_level(spec.name) in packages or imports.is_installed(spec):
                 installed[spec.name] = _digest(source)
             else:
                 own[spec.name] = str(spec.origin), _digest(source)
-                ending = ".py" if spec.submodule_search_locations is None else "/__init__.py"
-                files[spec.name.replace(".", "/") + ending] = source
+                sources[spec.name] = source
 
         def copy(folder: Path) -> dict[str, Any]:
-            for name, source in files.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(source)
+            for name, source in sources.items():
+                file = copy_of(name, own[name][0], folder)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(source)
             return {}
 
         key = f"code/{digest(own)[:32]}"
@@ -61,14 +63,13 @@ class Shipment:
         return cls(installed, own, copies, [str(Path(folder).absolute()) for folder in sys.path])
 
     def unpack(self) -> None:
-        """In the worker. The files themselves are preferred, since code may read others nearby."""
+        """In the worker, before it imports any of the user's code."""
         if not self.copies.is_dir():
             raise InputError(
                 f"a worker cannot see {self.copies.parents[1]}; set OODBENCH_CACHE to a folder "
                 "that has the same path on every machine"
             )
         sys.dont_write_bytecode = True
-        in_place = all(_holds(file, expected) for file, expected in self.own.values())
         folders = [folder for folder in self.search_path if not _is_pythons(folder)]
         sys.path += [folder for folder in folders if folder not in sys.path]
         for name, expected in self.installed.items():
@@ -77,20 +78,15 @@ class Shipment:
                     f"a worker's {name} is absent, or is not the one that this run began with; "
                     "install the same oodbench and plugins everywhere"
                 )
-        if not in_place:
-            sys.path.insert(0, str(self.copies))
-        files = [Path(f) for n, (f, _) in self.own.items() if n.startswith(plugin_files.PREFIX)]
-        plugin_files.prepare(files if in_place else [])
+        originals = {name: file for name, (file, _) in self.own.items()}
+        sys.meta_path.insert(0, ShippedModules(originals, self.copies))
+        sys.path.append(str(self.copies))  # for packages that have no __init__.py to send
         plugin_files.adopt(self.own)
-        for file in files if in_place else []:
-            plugin_files.import_file(file)
-
-    def in_users_words(self, text: str) -> str:
-        """The copy of a plugin file has its module's name."""
-        for name, (file, _) in self.own.items():
+        # As in the client, a plugin file runs first: it may register a model that another uses.
+        for name in self.own:
             if name.startswith(plugin_files.PREFIX):
-                text = text.replace(f"{name}.py", Path(file).name)
-        return text
+                with suppress(*PLUGIN_FAULTS):  # its own stages meet the fault, and report it
+                    import_module(name)
 
 
 class Packer:

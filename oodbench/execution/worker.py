@@ -4,13 +4,14 @@ Stages seed global generators, so two may never share a process. And in one of i
 that crashes takes nothing else with it. Pickles pass only between it and its parent.
 """
 
+import errno
 import os
 import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import IO, Any
@@ -72,8 +73,9 @@ class Worker:
         process = self.process
         assert process.stdin and process.stdout
         try:
-            for message in [] if self.closed else messages:
-                _send(process.stdin, message)
+            with _ignoring_a_closed_pipe():  # reading from the process then finds that it died
+                for message in [] if self.closed else messages:
+                    _send(process.stdin, message)
             while not self.closed:
                 match pickle.load(process.stdout):
                     case "say", text:
@@ -84,11 +86,11 @@ class Worker:
                         break
             else:
                 error = InputError("the run was stopped")
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        except (EOFError, pickle.UnpicklingError):
             status = process.wait()
             error = _Died(f"by signal {-status}" if status < 0 else f"with status {status}")
         self.process = None
-        with suppress(BrokenPipeError), process:
+        with _ignoring_a_closed_pipe(), process:
             process.kill()
         raise error
 
@@ -105,6 +107,16 @@ class Worker:
 
 class _Died(Exception):
     pass
+
+
+@contextmanager
+def _ignoring_a_closed_pipe() -> Iterator[None]:
+    """Writing to a process that has died gives a broken pipe, or on Windows, EINVAL."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):
+            raise
 
 
 def serve() -> None:
@@ -147,11 +159,9 @@ def _run(packed: bytes, setting: Setting, say: Say) -> Failure | None:
     try:
         stage = unpack_stage(packed)
     except PLUGIN_FAULTS as error:
-        failure: Failure | None = Failure(f"a worker cannot load it: {describe(error)}")
-    else:
-        with threads.sharing(setting.all_threads, setting.share):
-            failure = attempt(stage, setting.cache, say)
-    return failure and Failure(setting.shipment.in_users_words(failure.text), failure.refusal)
+        return Failure(f"a worker cannot load it: {describe(error)}")
+    with threads.sharing(setting.all_threads, setting.share):
+        return attempt(stage, setting.cache, say)
 
 
 def _send(stream: IO[bytes], message: object) -> None:
