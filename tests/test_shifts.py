@@ -116,3 +116,20 @@ def test_warping_by_a_quarter_turn_or_whole_pixels_loses_nothing():
     )
     moved = warp(images, torch.zeros(2), torch.tensor([[2, 2], [1, 1]]))
     assert torch.allclose(moved[..., :-1, :-2], images[..., 1:, 2:], atol=1e-5)
+
+
+def test_autoattack_aims_at_nine_classes_however_many_there_are(case):
+    for classes, targets in ((4, 3), (10, 9), (100, 9)):
+        _, apgd, fab, _ = AutoAttack().attack(case[2], classes, 0).attacks
+        assert apgd.n_target_classes == fab.n_target_classes == targets
+
+
+@pytest.mark.parametrize(("steep", "reached"), [(9, 9), (10, 1)])
+def test_deepfool_searches_the_ten_likeliest_classes(steep, reached):
+    """Class c is c + 1 in rank. The steep one has by far the nearest boundary."""
+    model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(100, 100)).requires_grad_(False)
+    slopes = torch.full((100,), 10.0).index_fill(0, torch.tensor(steep), 1000)
+    model[1].weight.copy_(slopes.diag())
+    model[1].bias.copy_(-torch.arange(100) - slopes / 2)
+    altered = DeepFool().apply(torch.full((1, 1, 10, 10), 0.5), torch.tensor([0]), model)
+    assert model(altered).argmax() == reached

@@ -12,6 +12,8 @@ import oodbench as ob
 if TYPE_CHECKING:
     from torch import Tensor
 
+TARGETS = 9  # the wrong classes that AutoAttack aims at, as in its authors' standard version
+
 
 class Attack(ob.Shift):
     family = "adversarial"
@@ -86,7 +88,8 @@ class AutoAttack(Bounded):
             raise ob.InputError(f"AutoAttack's loss needs at least 4 classes, not {classes}")
         # torchattacks.AutoAttack is these four, but offers no way to change its 10 steps.
         shared = {"norm": "Linf", "eps": self.epsilon / 255, "seed": seed}
-        targeted = {"steps": self.steps, "n_classes": classes, **shared}
+        # It aims at the n_classes - 1 likeliest wrong classes, and uses that number for no more.
+        targeted = {"steps": self.steps, "n_classes": min(classes, TARGETS + 1), **shared}
         return torchattacks.MultiAttack(
             [
                 torchattacks.APGD(model, steps=self.steps, loss="ce", **shared),
