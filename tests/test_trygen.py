@@ -197,6 +197,22 @@ def test_inception_gives_fid_and_is(monkeypatch):
     # The weights are a download, so the network stays random.
     monkeypatch.setattr(inception, "load_state_dict_from_url", lambda *_, **__: {})
     monkeypatch.setattr(inception.FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
-    fidelity = Fidelity("inception", 32)
-    fidelity.add(*torch.randint(256, (2, 2, 3, 8, 8), dtype=torch.uint8))
+    fidelity, resized = Fidelity("inception", 32), []
+    fidelity.network.Conv2d_1a_3x3.register_forward_pre_hook(lambda _, x: resized.append(x[0]))
+    stripes = torch.tensor([0, 255] * 4, dtype=torch.uint8).expand(2, 3, 8, 8)
+    fidelity.add(stripes, stripes.transpose(2, 3))
     assert fidelity.figures() == pytest.approx({"FID": 0, "IS": 1}, abs=0.01)
+    # TensorFlow 1 reads column i at i * 8 / 299, with no half-pixel offset and no antialiasing.
+    assert resized[0][0, 0, 0, 10] == pytest.approx((255 * 10 * 8 / 299 - 128) / 128, abs=1e-5)
+
+
+def test_the_sums_in_float64_stay_on_the_cpu(monkeypatch):
+    """The meta device stands for a GPU. It holds no values, so what leaves it becomes zeros."""
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained: create(name))
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: torch.zeros(tensor.shape))
+    fidelity, images = Fidelity("test_resnet", 32), torch.zeros(2, 3, 8, 8, dtype=torch.uint8)
+    fidelity.add(images.to("meta"), images.to("meta"))
+    assert next(fidelity.network.parameters()).is_meta
+    assert fidelity.distance.real_features_cov_sum.is_cpu
+    assert fidelity.distance.fake_features_num_samples == 2
