@@ -18,6 +18,11 @@ from pydantic import JsonValue, PositiveInt
 import oodbench as ob
 from oodbench.toolkit.checkpoints import log
 
+# PyOD's detectors that measure a sample against its batch. Alone, it gets an error or a constant.
+COMPARE_TEST_SAMPLES = {
+    f"pyod.models.{name}" for name in ("cd", "cof", "lmdd", "rod", "sod", "sos")
+}
+
 
 class Sklearn(ob.Scorer):
     """Any scikit-learn outlier or density estimator, on the features."""
@@ -39,7 +44,8 @@ class Sklearn(ob.Scorer):
 
         chosen = torch.randperm(len(train))[: self.train_limit].sort().values
         self._fitted = self._unfitted()
-        self._fitted.fit(_features(train.take(chosen)))
+        features = _features(train.take(chosen))
+        self._fitted.fit(features)
         # Some, such as ECOD, rank a sample among the others in its batch, which are test samples.
         rows = _features(next(train.validation.batches(256)))
         crowd = np.tile(3 * rows[-1] + 1, (1000, 1))
@@ -52,6 +58,17 @@ class Sklearn(ob.Scorer):
         if self._one_by_one:
             log.info(
                 f"its scores depend on the batch, so each sample is scored alone ({seconds:.2g} s)"
+            )
+        else:
+            self._check_direction(rows, features.std(axis=0))
+
+    def _check_direction(self, rows: NDArray[np.float64], spread: NDArray[np.float64]) -> None:
+        """Some, such as QMCD, guess from the training scores which end is the outlying one."""
+        far = rows + 10 * spread * np.random.default_rng(0).normal(size=rows.shape)
+        if np.mean(self._scores(far) < self._scores(rows)) > 0.9:
+            raise ob.InputError(
+                f"estimator: on these features, {self.estimator} scores distant noise as more "
+                "normal than validation samples, so its ranking is backwards; use another"
             )
 
     def score(self, batch: ob.Batch) -> NDArray[np.float64]:
@@ -74,6 +91,12 @@ class Sklearn(ob.Scorer):
             raise ob.InputError(
                 f"estimator: {self.estimator} should be a PyOD detector, or a class with "
                 "scikit-learn's `fit` and `score_samples`"
+            )
+        if any(base.__module__ in COMPARE_TEST_SAMPLES for base in cls.__mro__):
+            raise ob.InputError(
+                f"estimator: {cls.__name__} scores a sample by comparing it with the others in its "
+                "batch, which are test samples; use one that compares it with the training "
+                "samples, such as pyod.models.lof.LOF"
             )
         accepted = inspect.signature(cls).parameters
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):

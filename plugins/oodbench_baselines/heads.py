@@ -22,8 +22,9 @@ def linear_head(model: ob.Model) -> tuple[Tensor, Tensor]:
 
 def strongest(features: Tensor, pruned: float) -> tuple[Tensor, Tensor]:
     """A mask of each sample's largest features, and its total over theirs."""
-    if features.amin() < 0:
-        raise ob.InputError("it needs features that are never negative, as after a ReLU")
+    from oodbench.toolkit.signs import require_non_negative
+
+    require_non_negative(features)
     count = max(features.shape[1] - round(features.shape[1] * pruned), 1)
     values, places = features.topk(count, sorted=False)
     mask = features.new_zeros(features.shape).scatter_(1, places, 1)

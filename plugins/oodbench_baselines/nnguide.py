@@ -2,6 +2,8 @@
 
 s = log sum exp(logits)
 score = -s times the mean of the k largest s_i cos(f, f_i), over training samples i
+
+Two negative confidences would multiply to a positive one, so the s_i must be positive.
 """
 
 from __future__ import annotations
@@ -30,10 +32,12 @@ class NnGuide(ob.Scorer):
         from torch.nn.functional import normalize
 
         from oodbench.toolkit.neighbours import NeighbourIndex
+        from oodbench.toolkit.signs import require_positive
 
         if self.k > len(train):
             raise ob.InputError(f"k is {self.k}, but there are only {len(train)} training samples")
         confidences = train.logits.logsumexp(dim=1, keepdim=True)
+        require_positive(confidences, "their log-sum-exp")
         self._largest = confidences.abs().max().item()
         # One more coordinate gives every row unit length, so the nearest has the largest product.
         bank, start = confidences.new_empty(len(train), train.take([0]).features.shape[1] + 1), 0

@@ -7,7 +7,8 @@ m_c, and a Weibull distribution W_c fitted to the `tail` largest distances from 
     revised v_c = v_c (1 - w_c),    v_unknown = sum_c v_c w_c
     score = log odds of "unknown" in softmax(v_unknown, revised v)
 
-The log odds order samples as the paper's probability does, without rounding into ties.
+The log odds order samples as the paper's probability does, without rounding into ties. Moving a
+negative logit lowers the odds of "unknown", so the largest logits must be positive.
 """
 
 from __future__ import annotations
@@ -35,6 +36,9 @@ class OpenMax(ob.Scorer):
     def fit(self, train: ob.TrainingSet) -> None:
         import torch
 
+        from oodbench.toolkit import signs
+
+        signs.require_positive(train.logits.amax(dim=1))
         correct = train.logits.argmax(dim=1) == train.labels
         means, tails = [], []
         for label in range(train.logits.shape[1]):
@@ -46,11 +50,15 @@ class OpenMax(ob.Scorer):
             tails.append(fit_weibull(distances.topk(min(self.tail, len(logits))).values))
         self._means = torch.stack(means)
         self._shapes, self._scales = self._means.new_tensor(tails).T
+        signs.require_doubt_to_count(self._log_odds, train.logits)
 
     def score(self, batch: ob.Batch) -> Tensor:
+        return self._log_odds(batch.logits)
+
+    def _log_odds(self, logits: Tensor) -> Tensor:
         import torch
 
-        logits = batch.logits.double()
+        logits = logits.double()
         top = min(self.top, logits.shape[1])
         classes = logits.topk(top).indices
         distances = torch.cdist(logits, self._means).gather(1, classes)
