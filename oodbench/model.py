@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from oodbench.errors import InputError
+from oodbench.toolkit.layers import as_map, channel_axes, main_tensor
 
 # From a memory (None at first) and a row, to a new memory and the features of the window that ends
 # there (None until there is one). It leaves the old memory as it was.
@@ -51,8 +52,9 @@ class Model(nn.Module):
         layers = {path: module for path, module in self.named_modules() if path}
         seen: dict[nn.Module, Tensor] = {}
 
-        def keep(layer: nn.Module, _: object, output: Tensor) -> None:
-            seen[layer] = output.clone()  # a copy, because the next layer may work in place
+        def keep(layer: nn.Module, _: object, output: object) -> None:
+            # A copy, because the next layer may work in place.
+            seen[layer] = main_tensor(output).clone()
 
         with ExitStack() as hooks:
             for name in names:
@@ -65,6 +67,20 @@ class Model(nn.Module):
         if unused := [name for name in names if layers[name] not in seen]:
             raise InputError(f"the model never runs its layer {unused[0]!r}")
         return features, [seen[layers[name]] for name in names]
+
+    def trace_maps(self, inputs: Tensor, names: Sequence[str]) -> tuple[Tensor, list[Tensor]]:
+        """As `trace_layers`, with every output laid out as (samples, channels, height, width)."""
+        with channel_axes(self, names) as axes:
+            features, outputs = self.trace_layers(inputs, names)
+        maps = []
+        for name, output in zip(names, outputs, strict=True):
+            if output.ndim < 2 or len(output) != len(inputs):
+                raise InputError(
+                    f"the layer {name!r} gives shape {tuple(output.shape)} for {len(inputs)} "
+                    "samples; name one whose output has the samples first"
+                )
+            maps.append(as_map(output, axes[name]))
+        return features, maps
 
 
 class ExternalModel(Model):

@@ -11,6 +11,7 @@ from oodbench.folders import cache_folder
 from oodbench.job import Job
 from oodbench.progress import Progress
 from oodbench.toolkit import products
+from oodbench.toolkit.training import can_fuse
 from support import cached, load_suite
 
 
@@ -42,6 +43,14 @@ def test_on_mps_a_scorer_that_needs_float64_gets_the_cpu(small):
     stages = {row: last.score for (row, _), last in job.plans[0].last.items()}
     assert (stages["msp"].device, stages["knn"].device) == ("cpu", "mps")
     assert stages["msp"].encode.train.device == "mps"
+
+
+@pytest.mark.parametrize(("device", "fused"), [("cpu", True), ("meta", False)])
+def test_an_optimiser_is_fused_only_where_torch_can(device, fused):
+    network = torch.nn.Linear(2, 1, device=device)
+    assert can_fuse(network) == fused
+    network.weight.sum().backward()
+    torch.optim.AdamW(network.parameters(), fused=can_fuse(network)).step()
 
 
 class Float64(TorchDispatchMode):

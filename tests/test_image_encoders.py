@@ -1,11 +1,14 @@
+import json
 from copy import deepcopy
 
 import pytest
 import timm
 import torch
+from safetensors.torch import save_file
 
 import oodbench as ob
 from oodbench_trygen.wrapper import read
+from oodbench_vision.classifier import Classifier
 from oodbench_vision.encoders import ResNet, Timm
 from oodbench_vision.training import cosine_regulariser
 
@@ -102,3 +105,22 @@ def test_pretrained_weights_are_loaded_and_the_row_says_so(pictures, monkeypatch
     report = ob.run(pictures, set={"encoder": encoder, "shifts": []})
     assert report["msp"].metrics["auroc"].mean == 0.5
     assert any("pretrained on other data" in note for note in report.notes)
+
+
+def test_with_no_epochs_the_head_is_a_fitted_probe(pictures, monkeypatch):
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **rest: create(name, **rest))
+    encoder = {"name": "timm", "model": "test_vit", "size": 32, "pretrained": True, "epochs": 0}
+    report = ob.run(pictures, set={"encoder": encoder, "shifts": []})
+    assert report["msp"].metrics["accuracy"].mean > 0.8  # a random head gets 0.25
+
+
+def test_a_vit_from_a_folder_takes_another_size(tmp_path):
+    saved = timm.create_model("test_vit")
+    save_file(saved.state_dict(), tmp_path / "model.safetensors")
+    config = {"architecture": "test_vit", "pretrained_cfg": saved.pretrained_cfg}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    model = Classifier(f"local-dir:{tmp_path}", (3, 12, 12), 5, size=32, pretrained=True)
+    assert model(torch.rand(2, 3, 12, 12)).shape == (2, 5)
+    assert model.net.patch_embed.num_patches == 4
+    assert model.net.cls_token.equal(saved.cls_token)

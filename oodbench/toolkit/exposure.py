@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from oodbench.batch import Batch, TrainingSet
 from oodbench.toolkit.checkpoints import resumable
-from oodbench.toolkit.training import descend, triangular
+from oodbench.toolkit.training import can_fuse, descend, triangular
 
 WEIGHT_DECAY = 0.05
 
@@ -30,7 +30,9 @@ def train_on_outliers(
     described = _describe_all(groups, describe)
     sizes = torch.tensor([len(group) for group in groups])
     shares = torch.tensor([len(groups) - 1.0] + [1.0] * (len(groups) - 1))
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    optimiser = torch.optim.AdamW(
+        network.parameters(), weight_decay=WEIGHT_DECAY, fused=can_fuse(network)
+    )
     network.train()
     for step in resumable(steps, network, optimiser):
         group = torch.multinomial(shares, batch_size, replacement=True)

@@ -14,6 +14,11 @@ from oodbench.toolkit.statistics import macro_f1, majority_vote
 CHECKPOINTS = 6
 
 
+def can_fuse(network: nn.Module) -> bool:
+    """Whether torch has its quicker, fused Adam for the device that the network is on."""
+    return all(weight.device.type in ("cpu", "cuda", "mps") for weight in network.parameters())
+
+
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor, rate: float | None = None) -> None:
     """One step, at this learning rate if one is given."""
     if not loss.isfinite():
@@ -77,6 +82,18 @@ def _validate(model: Model, validation: Samples) -> tuple[float, float]:
     predictions = torch.cat([model.predict(f) for f in validation.features(model)]).cpu().numpy()
     by_unit = macro_f1(validation.unit_labels, majority_vote(predictions, validation.counts))
     return by_unit, macro_f1(validation.labels.cpu().numpy(), predictions)
+
+
+def fit_head(model: Model, train: Samples) -> None:
+    """Fit the model's linear head to its features, and leave the rest of it as it is."""
+    assert isinstance(model.head, nn.Linear)
+    fit_linear_probe(model.head, torch.cat(list(train.features(model.eval()))), train.labels)
+
+
+@torch.no_grad()
+def accuracy(model: Model, samples: Samples) -> float:
+    predictions = torch.cat([model.predict(features) for features in samples.features(model)])
+    return float((predictions == samples.labels).float().mean())
 
 
 def fit_linear_probe(probe: nn.Linear, features: Tensor, labels: Tensor) -> None:

@@ -46,15 +46,17 @@ class PytorchOod(ob.Scorer):
                 raise ob.InputError(f"options: {self.detector} needs `{name}`")
 
     def fit(self, train: ob.TrainingSet) -> None:
-        from torch.utils.data import DataLoader
-
         from oodbench_adapters.wiring import Wiring
 
-        data = train if self.fit_on == "train" else train.validation
         wiring = Wiring(self._class(), self.layers, train)
         self._detector, self._reads = wiring.detector(self.options, SUPPLIED), wiring.reads
-        if not self._detector.requires_fit:
-            return
+        if self._detector.requires_fit:
+            self._fit_detector(train if self.fit_on == "train" else train.validation)
+        wiring.check_signs(self._detector, train)
+
+    def _fit_detector(self, data: ob.TrainingSet) -> None:
+        from torch.utils.data import DataLoader
+
         if self._reads != "inputs":
             getattr(self._detector, f"fit_{self._reads}")(self._stored(data), data.labels)
             return
@@ -69,6 +71,10 @@ class PytorchOod(ob.Scorer):
     def score(self, batch: ob.Batch) -> Tensor:
         import torch
 
+        from oodbench_adapters.wiring import openmax_scores
+
+        if type(self._detector).__name__ == "OpenMax":
+            return openmax_scores(self._detector, batch.logits)
         if self._reads == "inputs":
             pieces = batch.batches(IMAGES_PER_PASS)
             return torch.cat([self._detector.predict(piece.inputs).detach() for piece in pieces])

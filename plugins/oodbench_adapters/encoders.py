@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field, JsonValue, PositiveFloat
 
@@ -23,6 +24,8 @@ class Module(ob.Encoder):
     arguments: dict[str, JsonValue] = {}
     weights: Path
     feature_layer: str | None = None  # by default, the features are the last linear layer's input
+    # For a network that has no head: a logistic regression on its features then gives the logits.
+    head: Literal["linear-probe"] | None = None
     channels: list[str] | None = Field(default=None, min_length=1)  # in the network's order
     channels_first: bool = False  # true if it takes windows as (channels, steps)
     # The network gets (inputs - mean) / std: one number, or one for each channel.
@@ -37,11 +40,15 @@ class Module(ob.Encoder):
         return Wrapped(network, shape, classes, self)
 
     def fit(self, model: ob.Model, train: ob.Samples, validation: ob.Samples) -> dict[str, float]:
+        from oodbench.toolkit.training import accuracy, fit_head
         from oodbench_adapters.stored import check_logits
         from oodbench_adapters.wrapped import Wrapped
 
         assert isinstance(model, Wrapped)
         model.arrange(self.channels, train.channels)
+        if self.head:
+            fit_head(model, train)
+            return {"validation_accuracy": accuracy(model, validation)}
         return check_logits(model, validation)
 
 
@@ -81,9 +88,6 @@ class LinearProbe(ob.Encoder):
         return Probe(math.prod(shape), classes)
 
     def fit(self, model: ob.Model, train: ob.Samples, validation: ob.Samples) -> None:
-        import torch
+        from oodbench.toolkit.training import fit_head
 
-        from oodbench.toolkit.training import fit_linear_probe
-
-        assert isinstance(model.head, torch.nn.Linear)
-        fit_linear_probe(model.head, torch.cat(list(train.features(model))), train.labels)
+        fit_head(model, train)

@@ -2,8 +2,8 @@
 
 import inspect
 from collections.abc import Mapping, Sequence, Set
-from contextlib import ExitStack, suppress
 from copy import deepcopy
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +12,8 @@ from pytorch_ood import api
 from torch import Tensor, nn
 
 import oodbench as ob
+from oodbench.toolkit import signs
+from oodbench_adapters.segments import Segment, taps
 from oodbench_adapters.stored import agree
 
 
@@ -42,7 +44,7 @@ class Wiring:
         if self.layers and self.reads != "inputs":
             raise ob.InputError(f"layers: {cls.__name__} reads the {self.reads} alone")
         if self.layers:
-            self.model.trace_layers(self.example.inputs, self.layers)  # which checks the names
+            self.model.trace_maps(self.example.inputs, self.layers)  # which checks the names
         self.model.requires_grad_(issubclass(cls, api.GradientDetector))
 
     def detector(self, options: Mapping[str, Any], supplied: Set[str]) -> Any:
@@ -56,9 +58,9 @@ class Wiring:
         in_segments = self.layers and "layers" not in self.accepted
         match name:
             case "model" | "feature_layers" if in_segments:
-                return self._segments(self.layers)[:-1]
+                return self.segments[:-1]
             case "backbone" | "head" if in_segments:
-                return self._segments(self.layers[-1:])[name == "head"]
+                return self.segments[0 if name == "backbone" else -1]
             case "model":
                 return self.model
             case "encoder":
@@ -75,21 +77,48 @@ class Wiring:
                 bias = self.model.head.bias
                 return torch.zeros_like(self.example.logits[0]) if bias is None else bias
             case "layers":
-                return [self.model.get_submodule(layer) for layer in self.layers]
+                return taps(self.model, self.example.inputs, self.layers)
         return self.example.logits.shape[1]
 
-    @torch.no_grad()
-    def _segments(self, layers: Sequence[str]) -> list["Segment"]:
-        """The model, cut after each of these layers."""
+    @cached_property
+    def segments(self) -> list[Segment]:
+        """The model, cut after each layer, or after the last for a detector that reads one."""
+        layers = self.layers[-1:] if "backbone" in self.accepted else self.layers
         inputs = self.example.inputs
-        segments = [
-            Segment(self.model, inputs[:1], *ends) for ends in pairwise([None, *layers, None])
-        ]
-        if not agree(nn.Sequential(*segments)(inputs), self.example.logits):
-            raise ob.InputError("layers: each must carry all of the model's signal, in this order")
-        if self.needs_maps and segments[0](inputs)[0, 0].numel() == 1:
-            raise ob.InputError(f"layers: {layers[0]} is one pixel wide; name an earlier layer")
+        segments = [Segment(self.model, inputs, *ends) for ends in pairwise([None, *layers, None])]
+        segments[0].followers = segments[1:]
+        with torch.no_grad():
+            if not agree(nn.Sequential(*segments)(inputs), self.example.logits):
+                raise ob.InputError("layers: name layers that the model runs only once in a pass")
+            if self.needs_maps and segments[0](inputs)[0, 0].numel() == 1:
+                raise ob.InputError(f"layers: {layers[0]} is one pixel wide; name an earlier layer")
         return segments
+
+    def check_signs(self, detector: Any, train: ob.TrainingSet) -> None:
+        """Refuse logits or features of a sign for which the fitted detector ranks backwards."""
+        match self.cls.__name__:
+            case "ASH" | "SCALE" if self.layers:
+                signs.require_non_negative(self.segments[0](next(train.batches(32)).inputs))
+            case "ASH" | "SCALE":
+                signs.require_non_negative(train.features)
+            case "ViM" if detector.alpha <= 0:
+                raise ob.InputError(
+                    "the largest logit is negative on average, which would invert ViM"
+                )
+            case "LTS":
+                signs.require_positive(train.logits.amax(dim=1))
+            case "NNGuide":
+                signs.require_positive(train.logits.logsumexp(dim=1), "their log-sum-exp")
+            case "OpenMax":
+                signs.require_positive(train.logits.amax(dim=1))
+                signs.require_doubt_to_count(partial(openmax_scores, detector), train.logits)
+
+
+def openmax_scores(detector: Any, logits: Tensor) -> Tensor:
+    """It measures distances only to classes that its batch predicts, so each is given a sample."""
+    one_of_each = torch.eye(logits.shape[1]).to(logits)
+    scores: Tensor = detector.predict_logits(torch.cat([logits, one_of_each]))
+    return scores[: len(logits)]
 
 
 class Features(nn.Module):
@@ -99,36 +128,3 @@ class Features(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.model.features(inputs)
-
-
-class _Reached(Exception):
-    """Ends a pass at the layer that was wanted."""
-
-
-class Segment(nn.Module):
-    """From one layer's output, or the inputs, to a later layer's, or the logits.
-
-    A network cannot be cut in general, so it runs on one blank sample up to the first layer,
-    whose output is then replaced. Maps are given four axes, as pytorch-ood expects.
-    """
-
-    def __init__(self, model: ob.Model, blank: Tensor, start: str | None, end: str | None) -> None:
-        super().__init__()
-        self.model, self.blank, self.start, self.end = model, torch.zeros_like(blank), start, end
-
-    def forward(self, given: Tensor) -> Tensor:
-        found: list[Tensor] = []
-
-        def replace(_: object, __: object, output: Tensor) -> Tensor:
-            return given.reshape(len(given), *output.shape[1:]).clone()
-
-        def stop(_: object, __: object, output: Tensor) -> None:
-            found.append(output.reshape(*output.shape, *[1] * (4 - output.ndim)))
-            raise _Reached
-
-        with ExitStack() as hooks, suppress(_Reached):
-            for layer, hook in ((self.start, replace), (self.end, stop)):
-                if layer:
-                    hooks.enter_context(self.model.get_submodule(layer).register_forward_hook(hook))
-            found.append(self.model(self.blank if self.start else given))
-        return found[0]

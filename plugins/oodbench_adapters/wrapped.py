@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 import oodbench as ob
 from oodbench.toolkit.csv_dialect import plain
+from oodbench.toolkit.layers import as_map, channel_axes, main_tensor
 from oodbench_adapters.stored import agree
 
 if TYPE_CHECKING:
     from oodbench_adapters.encoders import Module
 
-Seen = dict[str, tuple[Tensor, Tensor]]  # by layer: its input and its output, the latest last
+Seen = dict[str, tuple[Any, Tensor]]  # by layer: its input and its output, the latest last
+Pooling = Literal["flatten", "mean", "first"]  # "first" takes a transformer's class token
+POOLINGS: list[tuple[Pooling, int]] = [("flatten", 1), ("mean", 1), ("mean", -1), ("first", -1)]
+WHOLE = ""  # torch's name for the network itself, among its layers
+PROBE_ADVICE = "if it has no head, write `head: linear-probe` to fit one to its features"
 
 
 class Wrapped(ob.ExternalModel):
@@ -29,7 +35,8 @@ class Wrapped(ob.ExternalModel):
     mean: Tensor
     std: Tensor
     order: Tensor
-    pooled: tuple[int, ...] | None  # the axes over which the feature layer is averaged
+    # How the feature layer's output becomes a vector, and the axis of its channels.
+    pooling: tuple[Pooling, int]
 
     def __init__(
         self, net: nn.Module, shape: tuple[int, ...], classes: int, settings: Module
@@ -50,60 +57,67 @@ class Wrapped(ob.ExternalModel):
         if self.feature_layer is not None and self.feature_layer not in layers:
             problem = ob.InputError.unknown("layer", self.feature_layer, layers)
             raise ob.InputError(f"feature_layer: {problem}")
-        linear = [name for name, layer in net.named_modules() if isinstance(layer, nn.Linear)]
+        self.probed = settings.head is not None
+        if self.probed and self.feature_layer is None:
+            self.feature_layer = WHOLE
         with torch.no_grad():
-            self._find_layers(linear, shape, classes)
+            self._find_layers(shape, classes)
 
-    def _find_layers(self, linear: list[str], shape: tuple[int, ...], classes: int) -> None:
+    def _find_layers(self, shape: tuple[int, ...], classes: int) -> None:
         """Learn from one pass which linear layer makes the logits, and what it takes."""
-        probe = torch.rand(4, *shape, generator=torch.Generator().manual_seed(0))
+        linear = [name for name, layer in self.net.named_modules() if isinstance(layer, nn.Linear)]
+        with channel_axes(self.net, [self.feature_layer or WHOLE]) as axes:
+            output, seen = self._trial(shape, linear)
+        self.logit_layer = None if self.probed else _maker_of(output, classes, seen, linear)
+        self.last_layer = None
+        if self.feature_layer is None:
+            if self.logit_layer is None:
+                raise ob.InputError(
+                    "it does not end in a linear layer, so name its `feature_layer`; "
+                    + PROBE_ADVICE
+                )
+            self.last_layer = self._linear(self.logit_layer)
+            return
+        if self.feature_layer not in seen:
+            raise ob.InputError(f"feature_layer: the network never runs {self.feature_layer!r}")
+        maps, axis = seen[self.feature_layer][1], axes[self.feature_layer]
+        if len(maps) != len(output):
+            raise ob.InputError("feature_layer: its output should have the samples first")
+        self.pooling = "mean" if len(shape) == 3 or maps.ndim == 4 else "flatten", axis
+        if self.probed:
+            self.last_layer = nn.Linear(_vectors(maps, *self.pooling).shape[1], classes)
+        elif self.logit_layer is not None:
+            self._pool_as_the_last_layer(maps, self.logit_layer, seen[self.logit_layer][0])
+
+    def _trial(self, shape: tuple[int, ...], layers: list[str]) -> tuple[Tensor, Seen]:
+        """One pass on invented samples, which shows whether the network can take the data."""
+        samples = torch.rand(4, *shape, generator=torch.Generator().manual_seed(0))
         try:
-            output, seen = self._run(probe, linear)
+            output, seen = self._run(samples, layers)
         except (RuntimeError, IndexError) as error:
             hint = "; if it takes (channels, steps), write `channels_first: true`"
             hint = hint if len(shape) == 2 and not self.channels_first else ""
             raise ob.InputError(f"it fails on samples of shape {shape}: {error}{hint}") from error
-        if output.shape != (len(probe), classes):
-            raise ob.InputError(
-                f"it gives outputs of shape {tuple(output.shape[1:])}, but should give one logit "
-                f"for each of the {classes} classes in `known`"
-            )
-        if not torch.allclose(self._run(probe[2:], [])[0], output[2:], rtol=1e-2, atol=1e-3):
+        if len(output) != len(samples):
+            raise ob.InputError("its output should have the samples first")
+        if not torch.allclose(self._run(samples[2:], [])[0], output[2:], rtol=1e-2, atol=1e-3):
             raise ob.InputError(
                 "a sample's output changes with the rest of its batch, or at random; does a "
                 "recurrent or attention layer lack batch_first=True?"
             )
-        # The logits are those from before any closing softmax or sigmoid.
-        makers = (
-            name
-            for name, (_, made) in reversed(seen.items())
-            if name in linear and made.shape == output.shape
-            if any(
-                _same(form, output)
-                for form in (made, made.softmax(1), made.log_softmax(1), made.sigmoid())
-            )
-        )
-        self.logit_layer = next(makers, None)
-        if self.feature_layer is None and self.logit_layer is None:
-            raise ob.InputError("it does not end in a linear layer, so name its `feature_layer`")
-        if self.feature_layer is not None and self.feature_layer not in seen:
-            raise ob.InputError(f"feature_layer: the network never runs {self.feature_layer!r}")
-        self.last_layer, self.pooled = None, None
-        if self.feature_layer is not None:
-            maps = seen[self.feature_layer][1]
-            if len(maps) != len(probe):
-                raise ob.InputError("feature_layer: its output should have the samples first")
-            self.pooled = (2, 3) if maps.ndim == 4 else None
-        if self.logit_layer is not None:
-            taken, last = seen[self.logit_layer][0], self.net.get_submodule(self.logit_layer)
-            assert isinstance(last, nn.Linear)
-            if self.feature_layer is None:
-                self.last_layer = last
+        return output, seen
+
+    def _pool_as_the_last_layer(self, maps: Tensor, last: str, taken: Tensor) -> None:
+        """If some pooling of the feature layer is what the last layer takes, that is the head."""
+        for pooling in POOLINGS:
+            if agree(_vectors(maps, *pooling), taken):
+                self.last_layer, self.pooling = self._linear(last), pooling
                 return
-            for axes in (None, tuple(range(2, maps.ndim)), tuple(range(1, maps.ndim - 1))):
-                if agree(_vectors(maps, axes), taken):
-                    self.last_layer, self.pooled = last, axes
-                    return
+
+    def _linear(self, name: str) -> nn.Linear:
+        layer = self.net.get_submodule(name)
+        assert isinstance(layer, nn.Linear)
+        return layer
 
     def arrange(self, wanted: Sequence[str] | None, channels: Sequence[str]) -> None:
         """Tables give their columns in alphabetical order, which need not be the network's."""
@@ -123,33 +137,53 @@ class Wrapped(ob.ExternalModel):
         taken, logits = (output, output) if self.logit_layer is None else seen[self.logit_layer]
         if self.feature_layer is None:
             return taken, logits
-        return _vectors(seen[self.feature_layer][1], self.pooled), logits
+        features = _vectors(seen[self.feature_layer][1], *self.pooling)
+        return features, self.head(features) if self.probed else logits
 
     def _run(self, inputs: Tensor, layers: list[str]) -> tuple[Tensor, Seen]:
         inputs = ((inputs[..., self.order] if self.reorder else inputs) - self.mean) / self.std
         seen: Seen = {}
+
+        def keep(name: str, _: object, given: tuple[Any, ...], made: object) -> None:
+            seen.pop(name, None)
+            # A copy, because the next layer may work in place.
+            seen[name] = next(iter(given), None), main_tensor(made).clone()
+
         with ExitStack() as hooks:
-            for name in {*layers, *filter(None, [self.feature_layer])}:
-
-                def keep(
-                    _: object, given: tuple[Tensor, ...], made: Tensor, name: str = name
-                ) -> None:
-                    made = made[0] if isinstance(made, tuple) else made  # as from an LSTM
-                    seen.pop(name, None)
-                    seen[name] = given[0], made.clone()  # the next layer may work in place
-
-                hooks.enter_context(self.net.get_submodule(name).register_forward_hook(keep))
+            for name in {*layers, self.feature_layer}:
+                if name is not None:
+                    layer = self.net.get_submodule(name)
+                    hooks.enter_context(layer.register_forward_hook(partial(keep, name)))
             output = self.net(inputs.movedim(-1, 1).contiguous() if self.channels_first else inputs)
-        output = getattr(output, "logits", output)
+        output = main_tensor(output) if self.probed else getattr(output, "logits", output)
         if not isinstance(output, Tensor):
             raise ob.InputError(
-                f"it should return a tensor of logits, not a {type(output).__name__}"
+                f"it should return a tensor of logits, not a {type(output).__name__}; "
+                + PROBE_ADVICE
             )
         return output, seen
 
 
-def _vectors(maps: Tensor, pooled: tuple[int, ...] | None) -> Tensor:
-    return (maps.mean(dim=pooled) if pooled else maps).flatten(1)
+def _maker_of(output: Tensor, classes: int, seen: Seen, linear: list[str]) -> str | None:
+    """The linear layer that made these logits, before any closing softmax or sigmoid."""
+    if output.shape[1:] != (classes,):
+        raise ob.InputError(
+            f"it gives outputs of shape {tuple(output.shape[1:])}, but should give one logit "
+            f"for each of the {classes} classes in `known`; {PROBE_ADVICE}"
+        )
+    for name, (_, made) in reversed(seen.items()):
+        if name in linear and made.shape == output.shape:
+            forms = made, made.softmax(1), made.log_softmax(1), made.sigmoid()
+            if any(_same(form, output) for form in forms):
+                return name
+    return None
+
+
+def _vectors(maps: Tensor, pooling: Pooling, axis: int) -> Tensor:
+    if pooling == "flatten":
+        return maps.flatten(1)
+    maps = as_map(maps, axis)
+    return maps.mean(dim=(2, 3)) if pooling == "mean" else maps[:, :, 0, 0]
 
 
 def _same(one: Tensor, other: Tensor) -> bool:

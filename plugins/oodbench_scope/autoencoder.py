@@ -39,9 +39,9 @@ class Reconstruction(Settings, ob.Part):
         import torch
 
         from oodbench.toolkit.checkpoints import resumable
-        from oodbench.toolkit.training import descend, triangular
+        from oodbench.toolkit.training import can_fuse, descend, triangular
 
-        optimiser = torch.optim.AdamW(network.parameters(), fused=True)
+        optimiser = torch.optim.AdamW(network.parameters(), fused=can_fuse(network))
         for step in resumable(self.steps, network, optimiser):
             windows = train.take(torch.randint(len(train), (self.batch_size,))).inputs
             loss = (network(windows) - windows).square().mean()

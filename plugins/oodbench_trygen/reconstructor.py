@@ -14,7 +14,7 @@ from torch.nn import functional
 import oodbench as ob
 from oodbench.toolkit.checkpoints import resumable
 from oodbench.toolkit.images import check_images
-from oodbench.toolkit.training import descend
+from oodbench.toolkit.training import can_fuse, descend
 from oodbench_trygen.biggan import BigGan
 from oodbench_trygen.blocks import Gan, Generator
 from oodbench_trygen.diffusion import Diffusion
@@ -59,7 +59,8 @@ class Reconstructor(nn.Module):
         critic = generator.critic if isinstance(generator, Gan) else nn.Module()
         critics = set(critic.parameters())
         groups = [[p for p in self.parameters() if p not in critics], list(critic.parameters())]
-        optimisers = [torch.optim.Adam(g, betas=generator.betas, fused=True) for g in groups if g]
+        fused = can_fuse(self)
+        optimisers = [torch.optim.Adam(g, betas=generator.betas, fused=fused) for g in groups if g]
 
         def draw() -> tuple[Tensor, Tensor, Tensor]:
             chosen = torch.randint(len(in_scope), (settings.generator_batch_size,))

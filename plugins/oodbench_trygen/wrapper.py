@@ -24,16 +24,10 @@ class Reading:
 @torch.no_grad()
 def read(model: ob.Model, images: Tensor, layers: Sequence[str]) -> Reading:
     inner = [name for name in layers if name != FEATURES]
-    features, outputs = model.trace_layers(images, inner)
-    by_name = {**dict(zip(inner, outputs, strict=True)), FEATURES: features}
-    maps = [_as_map(by_name[name]) for name in layers]
+    features, outputs = model.trace_maps(images, inner)
+    by_name = {**dict(zip(inner, outputs, strict=True)), FEATURES: features[..., None, None]}
+    maps = [by_name[name] for name in layers]
     return Reading(maps, model.head(features.clone()), model.predict(features.clone()))
-
-
-def _as_map(output: Tensor) -> Tensor:
-    if output.ndim == 3:  # a transformer's (images, tokens, channels)
-        return output.transpose(1, 2)[..., None]
-    return output if output.ndim == 4 else output.reshape(len(output), -1, 1, 1)
 
 
 class Wrapper(nn.Module):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
 
 import timm
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 import oodbench as ob
 from oodbench.toolkit.images import channels_last, check_shape
+from oodbench_vision.blocks import main_blocks
 
 
 class Classifier(ob.Model):
@@ -34,18 +36,23 @@ class Classifier(ob.Model):
         self.size = size or (config["input_size"][-1] if config.get("fixed_input_size") else None)
         for statistic in ("mean", "std"):
             self.register_buffer(statistic, torch.tensor(config[statistic]).view(-1, 1, 1).float())
-        blocks = getattr(net, "feature_info", [])
-        self.main_layers = [f"net.{block['module']}" for block in blocks][-4:]
         if dropout:
             _add_dropout(net, dropout)
-        self.net = net
+        self.net, self.shape = net, shape
         try:
             self.head = nn.Linear(self._trim_kernels(shape), classes)
         except (RuntimeError, AssertionError) as error:
-            raise ob.InputError(
-                f"{name} fails on these images; give it a `size`: {error}"
-            ) from None
+            advice = f"try another `size` than {size}" if size else "give it a `size`"
+            raise ob.InputError(f"{name} fails on these images; {advice}: {error}") from None
         self.to(memory_format=torch.channels_last)
+
+    @cached_property
+    def main_layers(self) -> list[str]:  # type: ignore[override]
+        """Finding them takes a pass of the network, so it waits until a scorer asks."""
+        was_training, blank = self.training, self.mean.new_zeros(2, *self.shape)
+        blocks = main_blocks(self.net, lambda: self.eval().features(blank))
+        self.train(was_training)
+        return [f"net.{block}" for block in blocks]
 
     def features(self, inputs: Tensor) -> Tensor:
         if self.size:
@@ -79,15 +86,22 @@ class Classifier(ob.Model):
 
 
 def _create(name: str, size: int | None, pretrained: bool) -> Any:
-    options: dict[str, Any] = {}
     if ":" not in name:  # "hf-hub:" and "local-dir:" name a place, not one of timm's own models
         if not timm.is_model(name.removeprefix("timm/")):
             raise ob.InputError(f"timm has no model {name!r}; timm.list_models() names them")
         name = name.removeprefix("timm/")
-        config = timm.models.get_pretrained_cfg(name)
-        if size and config and config.fixed_input_size:
-            options["img_size"] = size
+    options: dict[str, Any] = {"img_size": size} if size and _takes_one_size(name) else {}
     return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+
+
+def _takes_one_size(name: str) -> bool:
+    """True for a model, such as a ViT, that is built for the size of its images."""
+    if ":" not in name:
+        config = timm.models.get_pretrained_cfg(name)
+        return bool(config and config.fixed_input_size)
+    with torch.random.fork_rng(devices=[]):  # timm reads a place's settings only to build a model
+        net: Any = timm.create_model(name, pretrained=False)
+    return bool(net.pretrained_cfg.get("fixed_input_size"))
 
 
 def _add_dropout(net: nn.Module, rate: float) -> None:

@@ -12,7 +12,7 @@ import oodbench as ob
 class ImageEncoder(ob.Encoder):
     provides = {"features", "logits", "layers", "model"}
     needs_packages = {"timm": "oodbench[vision]"}
-    epochs: int = Field(default=10, ge=0)
+    epochs: int = Field(default=10, ge=0)  # with 0, only the head is fitted, as a linear probe
     batch_size: int = Field(default=256, ge=2)
     learning_rate: float = Field(default=1e-3, gt=0)  # the peak of each cycle
     cycles: PositiveInt = 1
@@ -23,9 +23,14 @@ class ImageEncoder(ob.Encoder):
     rotate: float = Field(default=0.0, ge=0, le=180)  # degrees
 
     def fit(self, model: ob.Model, train: ob.Samples, validation: ob.Samples) -> dict[str, float]:
+        from oodbench.toolkit.training import accuracy, fit_head
         from oodbench_vision.training import train_classifier
 
-        return train_classifier(model, train, validation, self)
+        if self.epochs:
+            train_classifier(model, train, self)
+        else:
+            fit_head(model, train)
+        return {"validation_accuracy": accuracy(model.eval(), validation)}
 
 
 class ResNet(ImageEncoder):

@@ -12,22 +12,20 @@ from torch.nn import functional
 
 import oodbench as ob
 from oodbench.toolkit.checkpoints import resumable
-from oodbench.toolkit.training import descend, triangular
+from oodbench.toolkit.training import can_fuse, descend, triangular
 from oodbench_vision.warping import warp
 
 if TYPE_CHECKING:
     from oodbench_vision.encoders import ImageEncoder
 
 
-def train_classifier(
-    model: ob.Model, train: ob.Samples, validation: ob.Samples, settings: ImageEncoder
-) -> dict[str, float]:
+def train_classifier(model: ob.Model, train: ob.Samples, settings: ImageEncoder) -> None:
     """The last weights are kept. Selecting on validation would make it unlike the test images."""
     size = min(settings.batch_size, len(train))
     steps_per_epoch = len(train) // size
     steps = settings.epochs * steps_per_epoch
     optimiser = torch.optim.AdamW(
-        model.parameters(), weight_decay=settings.weight_decay, fused=True
+        model.parameters(), weight_decay=settings.weight_decay, fused=can_fuse(model)
     )
     seed = int(torch.randint(2**62, ()))
 
@@ -45,10 +43,6 @@ def train_classifier(
         if settings.cosine_weight:
             loss = loss + settings.cosine_weight * cosine_regulariser(features, labels)
         descend(optimiser, loss, settings.learning_rate * triangular(step, steps / settings.cycles))
-    model.eval()
-    with torch.no_grad():
-        predictions = torch.cat([model.predict(f) for f in validation.features(model)])
-    return {"validation_accuracy": float((predictions == validation.labels).float().mean())}
 
 
 def cosine_regulariser(features: Tensor, labels: Tensor) -> Tensor:
