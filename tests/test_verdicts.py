@@ -99,11 +99,11 @@ def test_each_row_has_its_own_accuracy_and_print_has_the_commands_notes(small, c
 
 def test_a_method_with_several_rows_is_not_placed_by_its_best():
     def row(method, auroc):
-        settings = {"scorer": {"name": method.split()[0]}}
+        settings = {"scorer": {"name": method}}
         return {"method": method, "metrics": {"auroc": auroc}, "tier": 1, "settings": settings}
 
-    rows = [row("knn encoder.dim=8", 0.99), *(row(name, 0.8) for name in "abcd")]
-    rows.append(row("knn encoder.dim=1", 0.4))
+    rows = [row("knn", 0.99), *(row(name, 0.8) for name in "abcd")]
+    rows.append(row("knn", 0.4))
     table = overview([{"title": title, "rows": rows} for title in "xy"])
     assert table.rows[-1] == ["knn", "0.00", "2", *["5 of 5* (mean of 2 rows)"] * 2]
 

@@ -20,7 +20,7 @@ def overview(boards: Sequence[dict[str, Any]]) -> Table | None:
     for board in boards:
         methods: dict[str, list[dict[str, Any]]] = defaultdict(list)
         for row in board["rows"]:
-            methods[_name(row["method"])].append(row)
+            methods[row["method"]].append(row)
         scorers = {row["settings"]["scorer"]["name"] for row in board["rows"]}
         if min(len(scorers), len(methods)) >= FEWEST_SCORERS:
             fields[board["title"]] = methods
@@ -56,8 +56,3 @@ def _place(place: int, methods: int, rows: Sequence[dict[str, Any]]) -> Cell:
         f"{place} of {methods}{'*' * top}{several}",
         {"place": place, "methods": methods, "top tier": int(top), "rows": len(rows)},
     )
-
-
-def _name(method: str) -> str:
-    before, equals, _ = method.partition("=")
-    return before.rpartition(" ")[0] or method if equals else method

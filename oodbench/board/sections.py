@@ -102,7 +102,7 @@ def _row(label: str, row: Row) -> dict[str, Any]:
     shown = [n for n in row.metrics if "/" not in n or n.split("/")[0].split("@")[0] in BY_KIND]
     return {
         "label": label,
-        "method": row.method,
+        "method": first.name_without_grid,
         "tier": row.tier,
         "rank_interval": row.rank_interval,
         "seeds": row.seeds,
