@@ -31,6 +31,7 @@ class Scored:
     encoded: Path  # the folder of the encoder's outputs
     scores: NDArray[Any]
     shift: str = ""
+    predicted: Path | None = None  # the folder of the predictions, if they are not the encoder's
 
     @property
     def counts(self) -> Indices:
@@ -45,7 +46,7 @@ class Scored:
             "group": np.array(self.units.groups)[members],
             "label": self.split.labels(self.units)[members],
             "prediction": majority_vote(
-                np.load(self.encoded / f"{self.role}.predictions.npy"), counts
+                np.load((self.predicted or self.encoded) / f"{self.role}.predictions.npy"), counts
             ),
             "score": np.maximum.reduceat(self.scores, np.cumsum(counts) - counts),
         }

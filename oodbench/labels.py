@@ -19,7 +19,7 @@ def labelled(report: Report) -> list[tuple[str, Row]]:
     return list(zip(labels, report.rows, strict=True))
 
 
-def other_encoder_lines(report: Report) -> list[str]:
+def variant_lines(report: Report) -> list[str]:
     """Says how variants differ, and which rows stand on another model than their settings say."""
     rows, lines = labelled(report), []
     for earliest, *later in _namesakes(report).values():

@@ -15,9 +15,9 @@ from oodbench.bundle import FILE, Bundle, Description
 from oodbench.choice import Choice
 from oodbench.choosing import Chooser, check_packages
 from oodbench.components import Calibrator, Part, Scorer
+from oodbench.digests import digest
 from oodbench.encoding import Data
 from oodbench.errors import InputError
-from oodbench.fingerprint import digest
 from oodbench.fitting import Encoded, Fitting
 from oodbench.isolation import isolated
 from oodbench.model import Model

@@ -15,7 +15,10 @@ from numpy.typing import NDArray
 
 from oodbench.batch import Batch, Outputs, TrainingSet
 from oodbench.components import Scorer
+from oodbench.encoding import write_outputs
 from oodbench.errors import InputError
+from oodbench.fitting import Encoded
+from oodbench.model import Model
 from oodbench.toolkit import arrays, checkpoints
 from oodbench.toolkit.scores import scores_of
 
@@ -44,6 +47,27 @@ def score(
     for name, values in scores.items():
         arrays.save(folder / f"{name}.npy", values)
     return {"timings": timings, "environment": _environment(tested["test"].device, packages)}
+
+
+def predict_if_fine_tuned(
+    scorer: Scorer, private: Encoded, original: Encoded, roles: Iterable[str], folder: Path
+) -> None:
+    """If the scorer changed the weights of its model, or of a copy, that model's classes count."""
+    fitted = original.model().state_dict()
+
+    def is_changed(model: Model) -> bool:
+        state = model.state_dict()
+        shapes = [{name: each.shape for name, each in own.items()} for own in (state, fitted)]
+        # With other layers, it may be no classifier of these classes at all.
+        return shapes[0] == shapes[1] and not all(
+            state[name].cpu().equal(tensor.cpu()) for name, tensor in fitted.items()
+        )
+
+    models = {private.model(), *(each for each in vars(scorer).values() if isinstance(each, Model))}
+    changed = list(filter(is_changed, models))
+    if len(changed) == 1:  # of an ensemble, no member speaks for the row
+        with torch.no_grad():
+            write_outputs(changed[0].eval(), set(), private.data, roles, folder)
 
 
 def _require_independence(

@@ -286,6 +286,9 @@ class Score(Stage):
         with isolated(self.encode.seed, self.kind):
             scorer, train = self.component.create(), fitting.training_set(clean, needs)
             facts = scoring.score(scorer, train, tested, folder, self.swept, self._packages())
+            # Under `oms` it is the encoder's own mistakes that every row must find.
+            if self.task == "ood" and "model" in needs:
+                scoring.predict_if_fine_tuned(scorer, clean, fitting.clean, SCORED_ROLES, folder)
         # A part's time counts in full for each row that uses it, whichever of them came first.
         facts["timings"]["fit"] += sum(fitting.part_seconds.values()) - fitting.waited
         handed = list(fitting.pool().outliers) if self.trained_on else []  # not the empty kinds
@@ -331,7 +334,11 @@ class Evaluate(Stage):
             stored = np.load(score.folder / f"{name}.npy", mmap_mode="r")
             return np.array(stored if self.column is None else stored[:, self.column])
 
-        pieces = [Scored(*clean, role, encode.folder, scores(role)) for role in SCORED_ROLES]
+        fine_tuned = score.folder if (score.folder / "test.predictions.npy").exists() else None
+        pieces = [
+            Scored(*clean, role, encode.folder, scores(role), predicted=fine_tuned)
+            for role in SCORED_ROLES
+        ]
         for number, (name, entry) in enumerate(self.score.shifts(inputs)[0].items()):
             altered = Units.open(entry.folder), Split.open(entry.folder)
             pieces.append(Scored(*altered, "test", entry.folder, scores(f"shift-{number}"), name))

@@ -7,7 +7,7 @@ from tabulate import tabulate
 from oodbench import tables
 from oodbench.board import selection
 from oodbench.kinds import UNSEEN
-from oodbench.labels import labelled, other_encoder_lines
+from oodbench.labels import labelled, variant_lines
 from oodbench.report import Report
 from oodbench.tables import Table
 
@@ -52,7 +52,7 @@ def notes(report: Report) -> list[str]:
     """All that a reader of one protocol's figures must also know."""
     return [
         *_accuracy_lines(report),
-        *other_encoder_lines(report),
+        *variant_lines(report),
         *_exposure_lines(report),
         *_seed_lines(report),
         *report.notes,
@@ -60,14 +60,13 @@ def notes(report: Report) -> list[str]:
 
 
 def _accuracy_lines(report: Report) -> list[str]:
-    """A unit's class comes from the encoder, whatever a scorer does to its copy of the model."""
     alike: dict[str, list[str]] = defaultdict(list)
     for label, row in labelled(report):
         alike[tables.spread_cell(row, "accuracy")].append(label)
     if len(alike) == 1:
-        return [f"The encoder's accuracy on known test units: {next(iter(alike))}."]
+        return [f"Accuracy on known test units: {next(iter(alike))}."]
     return [
-        f"The encoder's accuracy on known test units, for {', '.join(labels)}: {accuracy}."
+        f"Accuracy on known test units, for {', '.join(labels)}: {accuracy}."
         for accuracy, labels in alike.items()
     ]
 

@@ -97,6 +97,21 @@ def test_each_row_has_its_own_accuracy_and_print_has_the_commands_notes(small, c
     assert set(notes) <= set(str(report).splitlines())
 
 
+@pytest.mark.parametrize("model", ["train.model", "copy.deepcopy(train.model)"])
+def test_a_scorer_that_fine_tunes_its_model_has_that_models_accuracy(small, scorer_file, model):
+    body = f"""
+    needs = {{"model", "inputs"}}
+    def fit(self, train):
+        self.tuned = {model}
+        for tensor in self.tuned.head.parameters(): tensor.neg_()
+    def score(self, batch): return self.tuned(batch.inputs).amax(1)
+    """
+    report = ob.run(small, plugins=scorer_file(body, top="import copy"), add=["mine", "odin"])
+    accuracy = {row.method: row.metrics["accuracy"].mean for row in report.rows}
+    assert accuracy["mine"] + 0.2 < accuracy["msp"] == accuracy["odin"]
+    assert f"for mine: {accuracy['mine']:.3f}" in str(report)
+
+
 def test_a_method_with_several_rows_is_not_placed_by_its_best():
     def row(method, auroc):
         settings = {"scorer": {"name": method}}

@@ -10,7 +10,8 @@ from urllib.parse import quote
 from oodbench import summary, tables
 from oodbench.board import markdown
 from oodbench.cache import Cache
-from oodbench.fingerprint import code_of, digest, files_digest
+from oodbench.digests import digest, files_digest
+from oodbench.fingerprint import code_of
 from oodbench.folders import cache_folder
 from oodbench.labels import labelled
 from oodbench.quoted import Quoted, read_quoted

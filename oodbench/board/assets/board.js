@@ -3,7 +3,7 @@ const DATA = JSON.parse(document.getElementById("data").textContent);
 const main = document.getElementById("main");
 const NAMES = new Map(Object.entries({
   auroc: "AUROC", fpr95: "FPR95", aupr_in: "AUPR in", aupr_out: "AUPR out", macro_f1: "Macro-F1", f1: "F1",
-  accuracy: "Encoder's accuracy", fpr95_known_positive: "FPR95, known as positive", detection_rate: "Detected", false_alarm_rate: "False alarms",
+  fpr95_known_positive: "FPR95, known as positive", detection_rate: "Detected", false_alarm_rate: "False alarms",
 }));
 const LOWER_IS_BETTER = /^(fpr95|false_|time_to)/, NO_RATE = /^(time_to|(true|false)_(pos|neg))/;
 const PROMISES = { kept: "✓ kept", "within chance": "≈ within chance", broken: "✗ broken" };
