@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import oodbench as ob
 from oodbench.toolkit.layers import as_map, with_map
 from oodbench_adapters.detectors import PytorchOod
 from oodbench_adapters.encoders import Module
+from oodbench_adapters.stored import check_logits
 from oodbench_adapters.wrapped import Wrapped
 from oodbench_trygen.wrapper import read
 from oodbench_vision.encoders import Timm
@@ -159,3 +161,12 @@ def test_a_module_with_no_head_is_told_of_the_probe_and_runs_with_it(write, retu
     assert not report.failures
     assert report["msp"].metrics["accuracy"].mean == 1
     assert report["msp"].metrics["auroc"].mean > 0.9
+
+
+def test_small_logits_of_a_linear_layer_are_not_taken_for_probabilities():
+    net = nn.Sequential(nn.Flatten(), nn.Linear(3 * 32 * 32, 3))
+    nn.init.zeros_(net[1].weight)
+    net[1].bias.data = torch.tensor([0.9, 0.5, 0.1])
+    images, labels = torch.rand(3, *SHAPE), torch.zeros(3, dtype=torch.long)
+    validation = SimpleNamespace(pieces=lambda: [images], labels=labels, classes=3)
+    assert check_logits(wrapped(net), validation) == {"validation_accuracy": 1}

@@ -60,7 +60,8 @@ def check_logits(model: ob.ExternalModel, validation: ob.Samples) -> dict[str, f
 
     logits = torch.cat([model.outputs(inputs)[1] for inputs in validation.pieces()])
     one = logits.new_ones(len(logits))
-    if logits.min() >= 0 and logits.max() <= 1:
+    # A linear layer gives logits, even if they happen to be small.
+    if model.last_layer is None and logits.min() >= 0 and logits.max() <= 1:
         raise ob.InputError("the outputs are probabilities; give the logits, before the softmax")
     if logits.max() <= 0 and agree(logits.exp().sum(1), one):
         raise ob.InputError("the outputs are log probabilities; give the logits, before those")
