@@ -11,8 +11,7 @@ from uuid import uuid4
 
 from oodbench import imports, libraries, observing
 from oodbench.components import Component
-from oodbench.digests import digest as digest
-from oodbench.digests import files_digest as files_digest
+from oodbench.digests import digest, files_digest
 from oodbench.errors import InputError
 from oodbench.reads import Reads
 

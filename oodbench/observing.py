@@ -65,6 +65,8 @@ class Observer:
                 self.modules |= {n for n in {*sys.modules} - before if imports.is_users(n)}
 
     def hear(self, event: str, target: Any, flags: int, callers: list[str]) -> None:
+        if "importlib.metadata" in callers or "linecache" in callers:
+            return  # these list the installed packages, and quote source lines in warnings
         asker = next((module for module in callers if not _is_go_between(module)), "")
         if event in UNCHECKABLE_EVENTS:
             if imports.is_users(asker):
@@ -88,10 +90,10 @@ class Observer:
             library = libraries.owner_of(place)
             if event == "open" and not _for_a_foundation([library, *callers]):
                 self._note(f"library:{library}", callers)
-        elif self._is_no_input(place) or "linecache" in callers:  # which quotes lines in warnings
+        elif self._is_no_input(place):
             return
         elif event in ("os.listdir", "os.scandir"):
-            if not (_for_a_foundation(callers) or "importlib.metadata" in callers):
+            if not _for_a_foundation(callers):
                 self._note(f"listing:{path}", callers)
         elif event == "exists":
             if imports.is_users(asker) or os.path.isfile(path):  # noqa: PTH113 (it never raises)

@@ -14,7 +14,6 @@ from types import ModuleType
 from oodbench import imports, libraries, observing
 from oodbench.errors import InputError
 from oodbench.fingerprint import source_of
-from oodbench.imports import installed_plugins as installed_plugins
 
 PREFIX = "oodbench_file_"  # of the module that a plugin file becomes
 # What `release` must undo.
@@ -118,7 +117,7 @@ def release() -> None:
     for record in (_folders, _helpers, _displaced):
         record.clear()
     observing.forget()
-    for remembering in (installed_plugins, imports.is_users, libraries.stamp):
+    for remembering in (imports.installed_plugins, imports.is_users, libraries.stamp):
         remembering.cache_clear()
 
 
@@ -142,7 +141,7 @@ def _helper_packages(reached: Iterable[ModuleSpec]) -> set[str]:
         if imports.top_level(name) in local
         and str(getattr(module, "__file__", "")).endswith(tuple(EXTENSION_SUFFIXES))
     }
-    return local - compiled - installed_plugins() - {"oodbench", "__main__"}
+    return local - compiled - imports.installed_plugins() - {"oodbench", "__main__"}
 
 
 def _unload(packages: Set[str]) -> dict[str, ModuleType]:

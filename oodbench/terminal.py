@@ -16,6 +16,8 @@ from oodbench.report import Report
 if TYPE_CHECKING:
     from oodbench.testing import Outcome
 
+WIDEST_UNBROKEN = 16  # characters
+
 
 def _console(file: TextIO | None = None) -> Console:
     # Names come from users, and must stay text.
@@ -42,8 +44,11 @@ def show_tables(shown: list[tables.Table], closing: str) -> None:
 
 def _show_table(console: Console, shown: tables.Table) -> None:
     columns = [Column(name, overflow="fold") for name in shown.header]
-    for column in columns:
-        column.no_wrap = column.header == "95% interval"  # headers can wrap instead
+    for position, column in enumerate(columns):
+        # Short cells stay whole, and their headers wrap instead. A narrow window would crop them.
+        widest = max((len(row[position]) for row in shown.rows), default=0)
+        is_short = len(shown.header[position]) <= widest <= WIDEST_UNBROKEN
+        column.no_wrap = is_short and console.width >= 10 * len(columns)
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for row in shown.rows:
         table.add_row(*row)

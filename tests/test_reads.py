@@ -14,7 +14,9 @@ import torch
 import oodbench as ob
 from oodbench.choice import Choice
 from oodbench.folders import cache_folder
+from oodbench.noting import with_reads_noted
 from oodbench.toolkit import checkpoints
+from oodbench_vision.encoders import Timm
 from support import COMMAND, cached, metrics_of
 
 TOP = """
@@ -159,6 +161,19 @@ def test_a_copy_of_a_plugin_reads_the_file_beside_itself(small, scorer_file, wri
         plugin = scorer_file(body, f"{folder}/mine.py", top=TOP)
         figures.append(aurocs(small, plugins=plugin, seeds=[0]))
     assert figures[0] == opposite(figures[1])
+
+
+def test_a_folder_that_text_names_counts_for_a_built_in_too(write):
+    def read():
+        reads = {}
+        with_reads_noted(lambda: None, Choice.of(Timm(model="local-dir:saved")), reads)
+        return reads
+
+    write("saved/model.safetensors", "one")
+    before = read()
+    assert read() == before
+    write("saved/model.safetensors", "other")
+    assert read() != before
 
 
 def test_a_log_that_the_plugin_writes_is_no_input(small, scorer_file):

@@ -11,19 +11,21 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
-from oodbench import imports, plugin_files
+from oodbench import imports, observing, plugin_files
 from oodbench.cache import Cache
 from oodbench.choice import Choice
 from oodbench.components import Component
+from oodbench.digests import digest
 from oodbench.errors import PLUGIN_FAULTS, InputError
 from oodbench.execution.shipped_modules import ShippedModules, copy_of
-from oodbench.fingerprint import digest, source_of
+from oodbench.fingerprint import source_of
 from oodbench.live_code import is_live_module
 from oodbench.parameters import hints_of
 from oodbench.stage import Stage, harness_code
@@ -43,7 +45,7 @@ class Shipment:
         specs = [spec for name in sorted(names) if (spec := imports.find(name))]
         installed, own, sources = {}, {}, {}
         for spec in filter(imports.is_source, specs):
-            source, packages = source_of(spec), {"oodbench", *plugin_files.installed_plugins()}
+            source, packages = source_of(spec), {"oodbench", *imports.installed_plugins()}
             if imports.top_level(spec.name) in packages or imports.is_installed(spec):
                 installed[spec.name] = _digest(source)
             else:
@@ -86,7 +88,7 @@ class Shipment:
         for name in self.own:
             if name.startswith(plugin_files.PREFIX):
                 with suppress(*PLUGIN_FAULTS):  # its own stages meet the fault, and report it
-                    import_module(name)
+                    observing.importing(partial(import_module, name))
 
 
 class Packer:
