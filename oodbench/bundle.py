@@ -55,15 +55,16 @@ class Bundle:
     def stretches(self) -> tuple[int, int]:
         """The windows in a stream's first stretch, and in each later one.
 
-        The threshold is for the highest score of a run. The first stretch is the longest
-        calibration run, so that such runs are judged whole. The chance of a false alarm grows with
-        the length, so the later ones have the mean length, at which it is about alpha.
+        The threshold is for the highest score of a run, and the chance of a false alarm grows with
+        the length: at the mean length it is about alpha. The first stretch is longer, so that runs
+        like the calibration runs are judged whole, but never so long that the chance doubles.
         """
         if self.description.format == 1:  # the training runs stand in for the calibration runs
             counts = self.tensors["train/lengths"] - self.description.window + 1
         else:
             counts = self.tensors["calibration/windows"]
-        return max(int(counts.max()), 1), max(int(counts.double().mean()), 1)
+        mean = max(int(counts.double().mean()), 1)
+        return max(min(int(counts.max()), 2 * mean), 1), mean
 
     def write(self, file: Path) -> None:
         # Copies, since tied weights may not share their memory in the file.

@@ -153,6 +153,12 @@ def test_a_long_healthy_stream_has_about_alpha_false_alarms_a_stretch(scorer, fo
     assert [monitor.step(row) for row in faulty][-1].verdict == "unknown"
 
 
+def test_a_few_long_calibration_runs_do_not_stretch_the_first_verdict(bundle):
+    lengths = torch.tensor([5] * 18 + [145] * 2) + 2
+    stored = replace(Bundle.read(Path(bundle)), tensors={"train/lengths": lengths})
+    assert stored.stretches() == (38, 19)
+
+
 def test_the_command_says_that_it_judges_stretches(bundle, cli, write):
     arguments = ["monitor", with_calibration_runs(bundle, 4, 4, 4, 4), write("run.csv", RUN)]
     result = cli(*arguments, "--stretch-column")
