@@ -60,6 +60,11 @@ ROW_LEAKS = {
     "ids of unequal size": 20 * Y + np.sort(draws().integers(20, size=(3, 100))).ravel(),
     "two codes for each class": np.array([[5, 1], [2, 9], [7, 3]])[Y, np.arange(300) % 2],
     "the class, with three slips": np.where(np.arange(300) % 100 == 0, (Y + 1) % 3, Y),
+    "a flag with one slip": (Y == 2) ^ (np.arange(300) == 5),
+    "a severity for the unknowns": (Y == 2)
+    * draws().choice([0.25, 0.5, 1], 300, p=[0.8, 0.1, 0.1]),
+    "the class, with -1 for missing": np.where(np.arange(300) % 20 == 0, -1, Y),
+    "dates": 20240101 + 200 * Y + draws().integers(28, size=300),
     "irregular Unix times": 1.7e18 + 1e9 * draws().exponential(1, 300).cumsum(),
 }
 
@@ -88,6 +93,7 @@ RUN_LEAKS = {
     "a clock that starts again for each class": TICKS - 10 * STEPS * RUN_Y,
     "runs side by side": 1000 * RUN_Y + TICKS - np.arange(RUNS).repeat(STEPS) * STEPS,
     "jitter as large as the step": TICKS + draws().normal(0, 1, RUNS * STEPS),
+    "the class, from the fault's onset": RUN_Y * (np.arange(RUNS * STEPS) % STEPS > 4),
     "a totaliser": draws().exponential(1, RUNS * STEPS).cumsum(),
     "an id for each run": draws().integers(1, 9, RUNS).cumsum().repeat(STEPS),
 }
@@ -140,6 +146,18 @@ def test_measurements_that_separate_the_classes_perfectly_are_read():
         offset=random.normal(0, 1000, RUNS).repeat(STEPS) + random.normal(size=len(steps)),
     )
     assert len(table(frame, window=5).load().channels) == 6
+
+
+def test_padding_is_refused_until_it_is_settled():
+    x, y = draws().normal(size=(30, 40, 2)), np.arange(30) % 3
+    x[y < 2, 10:] = 0
+    np.savez("data.npz", x=x, y=y)
+    options = {"path": "data.npz", "known": [0, 1], "window": 5}
+    padded, measured = advice(Arrays(**options).load)
+    units = Arrays(**options | padded).load()
+    assert units.lengths == [10, 10, 40] * 10
+    assert (units.rows_of(1) == x[1, :10]).all()
+    assert Arrays(**options | measured).load().lengths == [40] * 30
 
 
 def readers(labels):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt
 
 import oodbench as ob
-from oodbench.toolkit.arrays import joined, spans
+from oodbench.toolkit.arrays import joined, pieces, spans
 from oodbench.toolkit.csv_dialect import plain
 from oodbench_datasets.own import Horizon, Indices, OwnData, own_division, parts_of
 from oodbench_datasets.subject_folders import NONE, subject_names
@@ -33,6 +33,7 @@ class Arrays(OwnArrays):
     horizon: Horizon = None
     # Whether series are stored as (cases, steps, channels) or as (cases, channels, steps).
     layout: Literal["channels-last", "channels-first"] | None = None
+    padding: float | Literal["none"] | None = None  # the value that fills up the shorter runs
     ignore: list[NonNegativeInt] = []  # the positions of channels to leave out
 
     def read(self) -> ob.Units:
@@ -43,8 +44,28 @@ class Arrays(OwnArrays):
             units = stored.units(self._without_ignored(x), self.subject)
         if self.window is None:
             return units
-        runs, steps, channels = units.rows.shape
-        return replace(units, rows=units.rows.reshape(-1, channels), lengths=[steps] * runs)
+        _, steps, channels = units.rows.shape
+        rows, lengths = units.rows.reshape(-1, channels), self._lengths(units.rows)
+        if lengths.min() < steps:
+            real = np.flatnonzero(np.arange(steps) < lengths[:, None])
+            rows = joined(pieces(rows, real))
+        return replace(units, rows=rows, lengths=lengths.tolist())
+
+    def _lengths(self, x: Array) -> Indices:
+        """Padding would otherwise hide that the runs differ in length."""
+        if self.padding == "none":
+            return np.full(len(x), x.shape[1])
+        blank = np.concatenate([(x[span] == (self.padding or 0)).all(axis=2) for span in spans(x)])
+        padded = np.logical_and.accumulate(blank[:, ::-1], axis=1).sum(axis=1)
+        if self.padding is not None:
+            return np.asarray(x.shape[1] - padded)
+        # In sparse data, rows of zeros are common at the end only because they are so everywhere.
+        if padded.max() > 2 and padded.sum() > 0.9 * blank.sum():
+            raise ob.InputError(
+                f"{self.path}: {np.count_nonzero(padded):,} runs end in rows of zeros. If those "
+                "fill up shorter runs, write `padding: 0`; if they were measured, `padding: none`"
+            )
+        return np.full(len(x), x.shape[1])
 
     def channel_names(self, units: ob.Units) -> list[str]:
         """Their positions in the file."""

@@ -5,6 +5,7 @@ just as well, but it scatters: it is not constant in a class, nor evenly spaced,
 of the file. Large data is judged from an even sample.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -17,6 +18,7 @@ from oodbench.toolkit.arrays import gather
 
 Indices = NDArray[np.int64]
 Numbers = NDArray[np.float64]
+Tally = dict[float, float]  # for one class, the share of its rows that have each value
 
 SAMPLED_ROWS = 2_000  # of a class or of a run
 SAMPLED_UNITS = 20_000
@@ -41,7 +43,7 @@ def giveaways(units: ob.Units) -> Iterator[tuple[int, str]]:
         return
     classes = np.unique(units.groups, return_inverse=True)[1]
     for channel in _functions_of_the_label(units, classes):
-        yield channel, "has one value for each class, so it is the label under another name"
+        yield channel, "tells the class by its few values, so it is the label under another name"
     if units.rows.ndim != 2:
         return
     candidates = np.arange(units.rows.shape[1])
@@ -68,30 +70,46 @@ def _evenly(members: NDArray[Any], most: int) -> NDArray[Any]:
 
 
 def _functions_of_the_label(units: ob.Units, classes: Indices) -> list[int]:
-    """One class may have several codes of its own, as a class of "all others" would."""
-    counted = np.diff(units.bounds) > 0
-    width = units.rows[:1].size
-    alive, varying = np.arange(width), np.zeros(width, int)  # the suspects; classes that vary
-    codes = []  # for each class, each channel's one value, or NaN
-    mixed: dict[int, Numbers] = {}  # by channel, the values of the class in which it varies
+    """The channels that take a few values in each class, by which they name it."""
+    counted, width = np.diff(units.bounds) > 0, units.rows[:1].size
+    tallies: dict[int, list[Tally]] = {channel: [] for channel in range(width)}  # the suspects
     for number in np.flatnonzero(np.bincount(classes[counted]) >= FEWEST_UNITS):
         sample = _evenly(
             units.row_numbers(np.flatnonzero(classes == number)), _that_fit(units, SAMPLED_ROWS)
         )
         rows = gather(units.rows, sample).reshape(len(sample), width)
-        varies = (rows != rows[0]).any(axis=0)
-        varying += varies
-        codes.append(np.where(varies, np.nan, rows[0]))
-        alive = alive[(varying[alive] < 2) & (~varies | (rows == rows.round()).all(axis=0))[alive]]
-        mixed |= {channel: np.unique(rows[:, channel]) for channel in alive[varies[alive]].tolist()}
-        if not len(alive):
-            return []
-    found = []
-    for channel in alive.tolist():
-        values = {own[channel] for own in codes if not np.isnan(own[channel])}
-        if len(values) > 1 and values.isdisjoint(mixed.get(channel, ())):
-            found.append(channel)
-    return found
+        columns = np.sort(rows[:, [*tallies]], axis=0).T
+        distinct = 1 + (columns[:, 1:] != columns[:, :-1]).sum(axis=1)
+        few = distinct <= np.clip(len(sample) // 5, 1, FEWEST_VALUES)
+        for channel, column, is_few in zip([*tallies], columns, few, strict=True):
+            if is_few:
+                values, counts = np.unique(column, return_counts=True)
+                tallies[channel].append(
+                    dict(zip(values.tolist(), counts / len(column), strict=True))
+                )
+            else:
+                del tallies[channel]
+    return [c for c, own in tallies.items() if _flags_classes(own) or _switches_to_a_code(own)]
+
+
+def _flags_classes(tallies: list[Tally]) -> bool:
+    """It is constant in some classes, and the others keep clear of those values.
+
+    That covers a code for each class, a one-hot column, and a flag or a severity for the unknowns.
+    """
+    steady = [max(t, key=t.__getitem__) for t in tallies if max(t.values()) >= 1 - SLIPS]
+    others = [t for t in tallies if max(t.values()) < 1 - SLIPS]
+    clear = all(sum(tally.get(value, 0) for value in {*steady}) <= SLIPS for tally in others)
+    return len(steady) > 1 and clear and len({*steady}) + len(others) > 1
+
+
+def _switches_to_a_code(tallies: list[Tally]) -> bool:
+    """Each class has a code of its own, beside one value that stands for "not yet" or "missing"."""
+    holders = Counter(value for tally in tallies for value in tally)
+    shared = {value for value, count in holders.items() if count > 1}
+    codes = [tally.keys() - shared for tally in tallies]
+    without = sum(not own for own in codes)  # the normal class may never switch
+    return len(shared) == 1 and max(map(len, codes)) == 1 and without <= 1 < len(codes) - without
 
 
 def _channels_that_run_on(units: ob.Units, classes: Indices) -> tuple[list[int], Indices]:
@@ -150,7 +168,11 @@ def _numbers_the_units(values: Numbers, classes: Indices) -> bool:
     if len(distinct) < FEWEST_VALUES:
         return False
     in_order, class_count = _is_in_order(values, classes), np.count_nonzero(sizes)
-    if _are_unix_times(distinct) or (in_order and blocks.sum() <= 2 * class_count):
+    if (
+        _are_unix_times(distinct)
+        or _are_dates(distinct)
+        or (in_order and blocks.sum() <= 2 * class_count)
+    ):
         return True
     if _classes_abut(values, classes):
         return True
@@ -221,6 +243,13 @@ def _is_in_order(values: Numbers, classes: Indices) -> bool:
 def _are_unix_times(values: Numbers) -> bool:
     first, last = UNIX_TIMES
     return any(first < values.min() / per and values.max() / per < last for per in TICKS_A_SECOND)
+
+
+def _are_dates(values: Numbers) -> bool:
+    """Such as 20240115."""
+    year, month, day = values // 10_000, values // 100 % 100, values % 100
+    in_range = (year >= 1970) & (year < 2100) & (month >= 1) & (month <= 12) & (day <= 31)
+    return bool((in_range & (values == values.round())).all())
 
 
 def _are_regular(gaps: Numbers) -> bool:

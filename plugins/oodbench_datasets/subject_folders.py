@@ -24,6 +24,15 @@ def subjects_of(
         return None
     if subject is None:
         for file, own in zip(files, folders, strict=True):
+            if own[1:]:
+                levels = ", ".join(
+                    f"`subject: {n}` for {name!r:.40}" for n, name in enumerate(own, 1)
+                )
+                raise ob.InputError(
+                    f"{file}: is in {len(own)} levels of folders under its class. If one is a "
+                    f"subject, such as a person or a machine, name it: {levels}. If they mean "
+                    "nothing, write `subject: none`"
+                )
             if own:
                 raise ob.InputError(
                     f"{file}: is in a folder, {own[0]!r:.40}, under its class. If such a folder "
