@@ -7,6 +7,7 @@ that crashes takes nothing else with it. Pickles pass only between it and its pa
 import errno
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -63,7 +64,7 @@ class Worker:
     def close(self) -> None:
         self.closed = True
         if process := self.process:
-            process.kill()
+            _kill(process)
             process.wait()
 
     def _ask(self, question: str, about: object, say: Say) -> Any:
@@ -91,7 +92,7 @@ class Worker:
             error = _Died(f"by signal {-status}" if status < 0 else f"with status {status}")
         self.process = None
         with _ignoring_a_closed_pipe(), process:
-            process.kill()
+            _kill(process)
         raise error
 
     def _start(self) -> subprocess.Popen[bytes]:
@@ -103,6 +104,14 @@ class Worker:
             env=os.environ | self.setting.environment | limits,
             start_new_session=True,  # Ctrl-C is for the parent, which then ends this process
         )
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """Along with any processes that a plugin started, which would keep the run's output open."""
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
 
 
 class _Died(Exception):
