@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from oodbench.digests import digest, stamp_of
 from oodbench.errors import writing_to
-from oodbench.reads import Reads, state_of
+from oodbench.reads import UNCHECKABLE, Reads, state_of
 from oodbench.toolkit import checkpoints
 
 RECORD = "record.json"
@@ -91,7 +91,9 @@ class Cache:
             now = {name: state_of(name, self.run) for name in record["reads"]}
             if now == record["reads"] or record["run"] == self.run:
                 return visited, Entry(self.root / key, record["facts"], self, record["reads"])
-            key = f"{key.partition('/')[0]}/{digest(key, now)[:32]}"
+            # Code that cannot be checked may change its own files, and must keep one place a run.
+            apart = self.run if UNCHECKABLE in now else now
+            key = f"{key.partition('/')[0]}/{digest(key, apart)[:32]}"
             visited.append(key)
         return visited, None
 

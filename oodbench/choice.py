@@ -1,7 +1,7 @@
 """A component class with the parameters that a suite chose for it."""
 
 import inspect
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, is_dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -27,6 +27,7 @@ class Choice(Generic[C]):
     # Validated, with defaults filled in and paths made absolute. A listed scorer is a Choice too.
     parameters: dict[str, Any]
     code: Code
+    homes: Sequence[str] = ()  # the module that registered it, and those that its parameters name
 
     @staticmethod
     def of(component: Component) -> "Choice[Any]":

@@ -66,7 +66,8 @@ class Chooser:
             except InputError as error:
                 raise source.error(f"{key}.{name}", error) from None
             modules.append(module)
-        return Choice(found.cls, parameters, self._code(found, modules))
+        homes = [*filter(None, [found.module]), *modules]
+        return Choice(found.cls, parameters, self._code(found, modules), homes)
 
     def find(self, kind: str, key: str, section: Section) -> Registered:
         name, source = section.values.get("name"), section.source_of("name")

@@ -56,7 +56,7 @@ class Shelf:
 
     def witness_for(self, new: NewRow) -> int | None:
         """A stored seed to run again, if nothing else shows whether the new seeds fit its row."""
-        own = [row for row in self._namesakes(new) if _same_plugins(row, new)]
+        own = [row for row in self._namesakes(new) if _may_join(row, new)]
         if any(row.keys() & new.seeds.keys() or _same_fingerprint(row, new) for row in own):
             return None
         return min(sorted(own, key=len)[-1]) if own else None
@@ -91,7 +91,7 @@ class Shelf:
             for row, seeds in zip(namesakes, agreed, strict=True)
             if seeds == row.keys() & new.evidence.keys()
             and (seeds or _same_fingerprint(row, new))
-            and (seeds >= new.seeds.keys() or _same_plugins(row, new))
+            and (seeds >= new.seeds.keys() or _may_join(row, new))
         ]
         home = max(alike, key=lambda r: (r.keys() >= new.seeds.keys(), len(r)), default=None)
         reached = {*new.seeds, *(home or ())}
@@ -178,6 +178,11 @@ def _agreed_seeds(row: Seeds, new: NewRow) -> set[int]:
 def _same_fingerprint(row: Seeds, new: NewRow) -> bool:
     stored = (held.result.made_from.get("fingerprint") for held in row.values())
     return new.first.made_from["fingerprint"] in stored
+
+
+def _may_join(row: Seeds, new: NewRow) -> bool:
+    """If its scores show that it should. Joining a row of format 1 loses nothing."""
+    return _same_plugins(row, new) or not any(held.result.made_from for held in row.values())
 
 
 def _same_plugins(row: Seeds, new: NewRow) -> bool:

@@ -2,24 +2,18 @@
 
 import ast
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from uuid import uuid4
 
-from oodbench import imports, libraries, observing
+from oodbench import blind_spots, imports, libraries, observing
 from oodbench.components import Component
 from oodbench.digests import digest, files_digest
 from oodbench.errors import InputError
 from oodbench.reads import Reads
-
-# Libraries that open files in compiled code, where no observer can see it.
-NATIVE_READERS = frozenset(
-    {"cv2", "duckdb", "h5py", "lmdb", "netCDF4", "onnxruntime", "polars", "pyarrow"}
-    | {"safetensors", "soundfile", "tables"}
-)
 
 # The source that each imported module was first seen with. If its file is edited later, this
 # process still runs the old code, and must not store what that makes under the new code's key.
@@ -36,7 +30,7 @@ class Code:
     libraries: frozenset[str]  # the installed packages that it imports
     reads: Reads  # what it read as it was imported
     imports_by_name: bool  # true if it imports modules by a name that it computes
-    reads_natively: bool  # true if it uses a library that opens files without Python's help
+    reads_unseen: bool  # true if it may open files in compiled code or in another process
 
     @property
     def key(self) -> str:
@@ -80,12 +74,18 @@ def code_of(cls: type, registered_by: str | None = None, also: Iterable[str] = (
         sources[""] = uuid4().hex  # with no source to compare, nothing can be reused
     unread = [spec for name, spec in reached.items() if name not in {*sources, *homes}]
     installed = {imports.top_level(s.name) for s in unread if imports.is_installed(s)}
+    if users or also:  # a script may have imported these before anything was observed
+        installed = libraries.with_their_imports(installed)
     compiled = [Path(s.origin) for s in unread if s.origin and not imports.is_installed(s)]
     users_files = {name: Path(reached[name].origin or "") for name in users}
     # A copy of the code in another folder may find other files beside itself.
     places = sorted(map(str, users_files.values()))
     stamps = {name: libraries.stamp(name) for name in installed}
-    used = [*also, *(package for tree in users.values() for package in _packages_used(tree))]
+    used = [
+        *also,
+        *(package for tree in users.values() for package in blind_spots.modules_used(tree)),
+    ]
+    names = (name for tree in users.values() for name in blind_spots.names_in(tree))
     read_on_import = observing.read_on_import([*users, *installed])
     known = {*(f"file:{place}" for place in places), *(f"library:{name}" for name in installed)}
     return Code(
@@ -96,40 +96,9 @@ def code_of(cls: type, registered_by: str | None = None, also: Iterable[str] = (
         users_files=users_files,
         libraries=frozenset(installed),
         reads={name: state for name, state in read_on_import.items() if name not in known},
-        imports_by_name=any(map(_imports_by_name, users.values())),
-        reads_natively=not NATIVE_READERS.isdisjoint(map(imports.top_level, used)),
+        imports_by_name=any(map(blind_spots.imports_by_name, users.values())),
+        reads_unseen=blind_spots.reads_unseen(used, names),
     )
-
-
-def _packages_used(tree: ast.Module) -> Iterator[str]:
-    """Not those that the module imports only for the other components in it."""
-    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                if (alias.asname or imports.top_level(alias.name)) in {"*", *names}:
-                    yield getattr(node, "module", None) or alias.name
-
-
-def _imports_by_name(tree: ast.Module) -> bool:
-    """Python gives no sign of such an import if it has the module already.
-
-    One that a statement at the top of a module keeps in a variable is found by `imports.held_by`.
-    """
-    statements = [node for node in tree.body if not _only_holds_a_module(node)]
-    nodes = (node for statement in statements for node in ast.walk(statement))
-    return any(map(_is_import_call, nodes))
-
-
-def _only_holds_a_module(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Assign) and _is_import_call(node.value)
-
-
-def _is_import_call(node: ast.AST) -> bool:
-    match node:
-        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
-            return name in ("import_module", "__import__", "resolve_name")
-    return False
 
 
 def source_of(spec: ModuleSpec) -> bytes:

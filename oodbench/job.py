@@ -1,5 +1,6 @@
 """What one suite needs to have run, row by row, and the results that come of it."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,6 +52,7 @@ class Job:
         self.suite, self.cache, self.progress = suite, cache, progress
         self.provenances = provenances(suite)
         self._made: dict[tuple[str, int], tuple[Result, Path]] = {}
+        self._started = time.time_ns()
         self._reads: dict[str, Reads] = {}  # by row, on all its seeds
         self._failed: dict[str, dict[int, str]] = {}  # by row, and by the seed's position
 
@@ -201,7 +203,7 @@ class Job:
                 [_Need(stage, "", f"calibrator {stage.component.cls.name}: ")]
             )
         reads = self._reads.setdefault(method, {})
-        for name in changed_between(reads, entry.reads):
+        for name in changed_between(reads, entry.reads, self._started):
             problem = Failure(f"{name} changed while the row was reading it; run it again")
             raise _Failed(_Need(stage), problem)
         reads |= entry.reads

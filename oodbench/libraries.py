@@ -2,8 +2,9 @@
 
 import hashlib
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -16,6 +17,8 @@ from oodbench.digests import digest, stamp_of
 FOUNDATIONS = frozenset(
     {"oodbench", "joblib", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "sklearn", "torch"}
 )
+IMPORT = re.compile(rb"^(?:from|import) (\w+)", re.MULTILINE)
+MOST_FILES_SEARCHED = 200  # a larger library would slow every run
 NEVER_RUN = {"__pycache__", "include", "tests"}
 _first_stamps: dict[str, str] = {}
 
@@ -45,10 +48,29 @@ def version(name: str) -> str:
         return ""
 
 
+def with_their_imports(names: Iterable[str]) -> set[str]:
+    """These libraries, and those that they always import, at any depth."""
+    found = list(names)
+    for name in found:
+        if name not in FOUNDATIONS:
+            found += sorted(_imports(name, stamp(name)) - {*found})
+    return set(found)
+
+
 def owner_of(file: Path) -> str:
     """The name of the top-level package or module that an installed file belongs to."""
     folder = next(p for p in file.parents if p.name in imports.INSTALL_FOLDERS)
     return file.relative_to(folder).parts[0].partition(".")[0]
+
+
+@cache
+def _imports(name: str, _stamp: str) -> set[str]:
+    files = [file for file in _files(name) if file.endswith(".py")]
+    if len(files) > MOST_FILES_SEARCHED:
+        return set()
+    named = {each.decode() for file in files for each in IMPORT.findall(Path(file).read_bytes())}
+    specs = filter(None, map(imports.find, named - {*sys.stdlib_module_names}))
+    return {spec.name for spec in specs if imports.is_installed(spec)}
 
 
 @cache

@@ -15,7 +15,7 @@ from types import CodeType, FunctionType, MappingProxyType, ModuleType, SimpleNa
 from typing import Any
 from uuid import uuid4
 
-from oodbench import imports, plugin_files
+from oodbench import blind_spots, imports, plugin_files
 from oodbench.components import Component
 from oodbench.digests import digest
 from oodbench.fingerprint import Code, code_of
@@ -32,25 +32,26 @@ def code_of_object(cls: type, also: Iterable[str] = ()) -> Code:
     """The code of a class that came from Python, and not from a hook."""
     if not _is_live(cls):
         return code_of(cls, also=also)
-    content, modules = _read(cls)
+    content, modules, names = _read(cls)
     rest = code_of(Component, also=[*modules, *also])
-    return replace(rest, source=digest(content, rest.source))
+    unseen = rest.reads_unseen or blind_spots.reads_unseen([], names)
+    return replace(rest, source=digest(content, rest.source), reads_unseen=unseen)
 
 
 def same_state(one: object, other: object) -> bool:
     return one is other or _read(one)[0] == _read(other)[0]
 
 
-def _read(value: object) -> tuple[str, set[str]]:
-    """A digest of the value, and the modules with files that it refers to."""
+def _read(value: object) -> tuple[str, set[str], set[str]]:
+    """A digest of the value, the modules with files that it refers to, and its code's names."""
     content = hashlib.sha256()
     reader = _Reader(SimpleNamespace(write=content.update), protocol=5)
-    reader.modules = set()
+    reader.modules, reader.names = set(), set()
     try:
         reader.dump(value)
     except Exception:  # any object may refuse to be read; nothing can then be reused
-        return uuid4().hex, set()
-    return content.hexdigest(), reader.modules
+        return uuid4().hex, set(), set()
+    return content.hexdigest(), reader.modules, reader.names
 
 
 def _is_live(definition: type | FunctionType) -> bool:
@@ -72,6 +73,7 @@ class _Reader(pickle.Pickler):
     """Walks everything that an object holds. Its output is only hashed, and never loaded."""
 
     modules: set[str]
+    names: set[str]
 
     def persistent_id(self, value: object) -> object:
         # A set's order differs from one process to the next.
@@ -98,6 +100,8 @@ class _Reader(pickle.Pickler):
                 self.modules.add(value.__name__)
                 return value.__name__
             case CodeType():
+                keywords = (c for c in value.co_consts if isinstance(c, tuple))  # of its calls
+                self.names |= {*value.co_names, *(str(name) for each in keywords for name in each)}
                 arguments = value.co_varnames, value.co_argcount, value.co_kwonlyargcount
                 steps = value.co_code, value.co_exceptiontable
                 return steps, value.co_consts, value.co_names, arguments

@@ -9,6 +9,7 @@ from oodbench import observing, plugin_files
 from oodbench.choice import Choice
 from oodbench.components import Component, Dataset
 from oodbench.reads import UNCHECKABLE, WORKING_FOLDER, Reads, state_of
+from oodbench.toolkit.checkpoints import log
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Component)
@@ -18,7 +19,7 @@ def with_reads_noted(
     work: Callable[[], T], component: Choice[Any], reads: Reads, covered: Iterable[Path] = ()
 ) -> T:
     """Add to `reads`. The stage's key already stands for the files and folders in `covered`."""
-    family = list(component.family())
+    family, inherited = list(component.family()), {*reads}
     reads |= {name: state_of(name) for each in family for name in _named_by(each.parameters)}
     users = {module for each in family for module in each.users_modules}
     if not users:  # the built-in components read only what their parameters name
@@ -33,7 +34,11 @@ def with_reads_noted(
         return observer.run(work)
     finally:
         plugin_files.adopt_imported(observer.modules)
-        if any(name.startswith(("file:", "listing:")) for name in reads):
+        if UNCHECKABLE in reads.keys() - inherited:
+            log.info("what it reads cannot be checked, so every run computes it again")
+        if any(
+            name.startswith(("file:", "memo:", "listing:", "times:", "link:")) for name in reads
+        ):
             reads[WORKING_FOLDER] = state_of(WORKING_FOLDER)  # a path may have been made from it
 
 
@@ -43,9 +48,10 @@ def ask(component: Choice[C], question: Callable[[C], T]) -> T:
 
 
 def _is_uncheckable(choice: Choice[Any]) -> bool:
-    """Code that declares its files is trusted to hand those alone to a compiled reader."""
+    """Code that declares its files is trusted to hand those alone to an unseen reader."""
     declares = choice.paths or getattr(choice.cls, "sources", Dataset.sources) != Dataset.sources
-    return choice.code.imports_by_name or (choice.code.reads_natively and not declares)
+    code = choice.code
+    return UNCHECKABLE in code.reads or code.imports_by_name or (code.reads_unseen and not declares)
 
 
 def _named_by(value: object) -> Iterator[str]:

@@ -1,18 +1,20 @@
 """Notes the files, variables and libraries that a user's code reads while it runs.
 
-Python's audit events tell of every file that is opened. It raises none for reading a variable or
-for asking whether a file exists, so those calls are wrapped while something is observed.
+Python's audit events tell of every file that it opens. It raises none for reading a variable or
+for asking about a file, so those calls are wrapped while something is observed.
 """
 
+import math
 import os
 import sys
 import sysconfig
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, wraps
+from functools import cache
 from importlib.util import source_from_cache
 from itertools import takewhile
 from pathlib import Path
@@ -20,16 +22,19 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from oodbench import imports, libraries
+from oodbench.digests import stamp_of
 from oodbench.folders import cache_folder
+from oodbench.listening import OUTSIDE_EVENTS, listening
 from oodbench.reads import UNCHECKABLE, Reads, state_of
 
 T = TypeVar("T")
 # These only carry out what their caller asks, so a read is put down to that caller.
 GO_BETWEENS = {"httpcore", "httpx", "requests", "urllib3", *sys.stdlib_module_names}
-UNCHECKABLE_EVENTS = {"os.fork", "os.posix_spawn", "os.system", "subprocess.Popen"}
-UNCHECKABLE_EVENTS |= {"socket.connect", "sqlite3.connect"}
-EVENTS = {"open", "os.listdir", "os.scandir", *UNCHECKABLE_EVENTS}
+# These list the installed packages, or quote lines of source. Neither is an input.
+BOOKKEEPERS = {"importlib.metadata", "inspect", "traceback", "warnings", "_py_warnings"}
 SYSTEM_FOLDERS = ("/dev", "/proc", "/sys", sysconfig.get_path("stdlib"))
+FILES_KEPT_BY_A_LIBRARY = 16  # past that, it is reading files for its callers, and not its settings
+CLOCK_TICK = 10**7  # nanoseconds by which a file's times may lag behind the clock
 # The harness sets these for its workers.
 OWN_VARIABLES = ("OMP_", "MKL_", "OPENBLAS_", "OODBENCH_CACHE")
 
@@ -48,6 +53,8 @@ class Observer:
     modules: set[str] = field(default_factory=set)  # the user's own, which were imported meanwhile
     thread: threading.Thread = field(default_factory=threading.current_thread)
     earlier_threads: list[threading.Thread] = field(default_factory=threading.enumerate)
+    started: float = field(default_factory=lambda: time.time_ns() - CLOCK_TICK)
+    _asked_about: set[str] = field(default_factory=set)
     _opened: set[str] = field(default_factory=set)
     _written: set[str] = field(default_factory=set)
 
@@ -55,7 +62,7 @@ class Observer:
         before = {*sys.modules}
         with ExitStack() as undo:
             if not _observers:
-                undo.enter_context(_listening())
+                undo.enter_context(listening(_tell))
             _observers.append(self)
             undo.callback(_observers.pop)
             undo.enter_context(_observed(True))
@@ -65,16 +72,16 @@ class Observer:
                 self.modules |= {n for n in {*sys.modules} - before if imports.is_users(n)}
 
     def hear(self, event: str, target: Any, flags: int, callers: list[str]) -> None:
-        if "importlib.metadata" in callers or "linecache" in callers:
-            return  # these list the installed packages, and quote source lines in warnings
+        if not BOOKKEEPERS.isdisjoint(_called(callers)):
+            return
         asker = next((module for module in callers if not _is_go_between(module)), "")
-        if event in UNCHECKABLE_EVENTS:
+        if event in OUTSIDE_EVENTS or event == "variables":
             if imports.is_users(asker):
-                self._note(UNCHECKABLE, callers)
+                self._note("variables:" if event == "variables" else UNCHECKABLE, callers)
         elif event == "variable":
             if not (_for_a_foundation(callers) or target.startswith(OWN_VARIABLES)):
                 self._note(f"variable:{target}", callers)
-        elif not isinstance(target, int):  # a file that is already open
+        elif isinstance(target, str | bytes | os.PathLike | None):  # and no file that is open
             self._hear_of_file(event, Path(os.fsdecode(target or ".")), flags, asker, callers)
 
     def _hear_of_file(
@@ -90,40 +97,58 @@ class Observer:
             library = libraries.owner_of(place)
             if event == "open" and not _for_a_foundation([library, *callers]):
                 self._note(f"library:{library}", callers)
-        elif self._is_no_input(place):
+        elif not {*self.covered, cache_folder(), *_harness_folders()}.isdisjoint(
+            [place, *place.parents]
+        ):
             return
-        elif event in ("os.listdir", "os.scandir"):
+        elif event == "open":
+            self._hear_of_opening(path, flags, callers)
+        elif str(place) in self._written:
+            return
+        elif event == "listing":
             if not _for_a_foundation(callers):
                 self._note(f"listing:{path}", callers)
         elif event == "exists":
+            # A library often asks this before it hands a file to compiled code.
             if imports.is_users(asker) or os.path.isfile(path):  # noqa: PTH113 (it never raises)
+                self._asked_about.add(str(place))
                 self._note(name, callers)
-        else:
-            self._hear_of_opening(place, name, flags, callers)
+        elif imports.is_users(callers[0] if event == "times" else asker):
+            self._note(f"{event}:{path}", callers)
 
-    def _hear_of_opening(self, place: Path, name: str, flags: int, callers: list[str]) -> None:
-        if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+    def _hear_of_opening(self, path: Path, flags: int, callers: list[str]) -> None:
+        place, name = str(path.absolute()), f"file:{path}"
+        reading = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
+        if reading and place not in self._written:
             self._opened.add(name)
             self._note(name, callers)
+            if self._is_new(path):  # compiled code wrote it, or somebody else has just done so
+                self._note(UNCHECKABLE, callers)
+        elif reading and place in self._asked_about:  # made because it was absent, to be reused
+            self._note(f"memo:{path}", callers)
         if flags & (os.O_WRONLY | os.O_RDWR):
             # What the code writes is its own log or scratch file, unless it has read it first.
-            self._written.add(str(place))
+            self._written.add(place)
             for reads in (self.reads, *self.memory.values()):
                 reads.pop(name, None)
             if name in self._opened:
                 self._note(UNCHECKABLE, callers)
 
-    def _is_no_input(self, place: Path) -> bool:
-        folders = {*self.covered, cache_folder(), *_harness_folders()}
-        return str(place) in self._written or not folders.isdisjoint([place, *place.parents])
+    def _is_new(self, path: Path) -> bool:
+        stamp = stamp_of(path)
+        return bool(stamp) and stamp[-1] > self.started
 
     def _note(self, name: str, callers: list[str]) -> None:
         self.reads[name] = state_of(name)
-        keepers = {*filter(imports.is_users, callers)}
-        if name.startswith(("library:", "variable:")):  # which a library may read just once
-            keepers |= _packages_called(callers)
-        for keeper in keepers:
-            self.memory[keeper][name] = self.reads[name]
+        for module in filter(imports.is_users, callers):
+            self.memory[module][name] = self.reads[name]
+        # A library is imported only once, and may read its own settings only once.
+        for library in _packages_called(callers) - libraries.FOUNDATIONS - GO_BETWEENS:
+            kept = self.memory[library]
+            has_room = sum(each.startswith("file:") for each in kept) < FILES_KEPT_BY_A_LIBRARY
+            is_setting = name.startswith("file:") and (has_room or name in kept)
+            if is_setting or name.startswith(("library:", "variable:")):
+                kept[name] = self.reads[name]
 
 
 def _is_go_between(module: str) -> bool:
@@ -136,15 +161,18 @@ def _for_a_foundation(callers: list[str]) -> bool:
     return not (asked and libraries.FOUNDATIONS.isdisjoint(_packages_called(callers)))
 
 
+def _called(callers: list[str]) -> Iterator[str]:
+    """The modules on the stack between the read and the user's nearest code."""
+    return takewhile(lambda module: not imports.is_users(module), callers)
+
+
 def _packages_called(callers: list[str]) -> set[str]:
-    """Those on the stack between the read and the user's nearest code."""
-    between = takewhile(lambda module: not imports.is_users(module), callers)
-    return set(map(imports.top_level, between))
+    return set(map(imports.top_level, _called(callers)))
 
 
 def importing(work: Callable[[], T]) -> tuple[T, set[str]]:
     """Import a plugin. Returns what `work` does, and the user's modules that it imported."""
-    observer = Observer(memory=_on_import)
+    observer = Observer(memory=_on_import, started=math.inf)
     return observer.run(work), observer.modules
 
 
@@ -206,41 +234,13 @@ def _callers(frame: FrameType | None) -> list[str]:
     """The modules on the stack, from the innermost out to where the observing began."""
     names = []
     while frame and frame.f_code is not Observer.run.__code__:
-        if (name := str(frame.f_globals.get("__name__", ""))) != __name__:
+        if (name := str(frame.f_globals.get("__name__", ""))) not in (
+            __name__,
+            listening.__module__,
+        ):
             names.append(name)
         frame = frame.f_back
     return names or [__name__]
-
-
-@contextmanager
-def _listening() -> Iterator[None]:
-    def telling(event: str, function: Callable[..., T], position: int) -> Callable[..., T]:
-        @wraps(function)
-        def wrapper(*arguments: Any, **options: Any) -> T:
-            if arguments[position:] and isinstance(arguments[position], str | os.PathLike):
-                _tell(event, arguments[position])
-            return function(*arguments, **options)
-
-        return wrapper
-
-    _add_audit_hook()
-    wrapped: list[tuple[Any, str, str, int]] = [(type(os.environ), "__getitem__", "variable", 1)]
-    wrapped += [(os.path, name, "exists", 0) for name in ("exists", "isfile")]
-    wrapped += [(Path, name, "exists", 0) for name in ("exists", "is_file")]
-    with ExitStack() as undo:
-        for owner, name, event, position in wrapped:
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, telling(event, getattr(owner, name), position))
-        yield
-
-
-@cache  # since a hook cannot be removed
-def _add_audit_hook() -> None:
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in EVENTS:
-            _tell(event, next(iter(arguments), None), arguments[2] if event == "open" else 0)
-
-    sys.addaudithook(hook)
 
 
 @cache

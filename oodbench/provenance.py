@@ -73,20 +73,21 @@ def provenances(suite: Suite) -> dict[str, Provenance]:
 
 
 def _homes(choice: Choice[Any]) -> str:
-    classes = (each.cls for each in choice.family())
-    return ", ".join(sorted({_home(cls) for cls in classes if _is_not_built_in(cls)}))
+    found = {
+        _home(module, each.cls)
+        for each in choice.family()
+        for module in (each.cls.__module__, *each.homes)
+        if imports.is_users(module)
+    }
+    return ", ".join(sorted(found))
 
 
-def _is_not_built_in(cls: type) -> bool:
-    return imports.top_level(cls.__module__) not in imports.built_in_plugins()
-
-
-def _home(cls: type) -> str:
-    """An installed package's name, or a file's name with a digest in place of its folder."""
-    package = imports.top_level(cls.__module__)
-    if package in imports.installed_plugins() or not imports.is_users(package):
+def _home(module: str, cls: type) -> str:
+    """An installed plugin's name, or a file's name with a digest in place of its folder."""
+    if (package := imports.top_level(module)) in imports.installed_plugins():
         return package
-    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    spec = imports.find(module)
+    file = spec.origin if spec else getattr(sys.modules.get(module), "__file__", None)
     # A notebook has no file, but Jupyter names it in this variable.
     place = Path(file or os.environ.get("JPY_SESSION_NAME") or "a notebook").resolve()
-    return f"{place.name}#{digest(str(place), cls.__name__ if not file else '')[:8]}"
+    return f"{place.name}#{digest(str(place), '' if file else cls.__name__)[:8]}"

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
+from uuid import uuid4
 
 from oodbench import libraries
 from oodbench.digests import content_digest, digest, files_digest, stamp_of
@@ -24,7 +25,7 @@ def state_of(name: str, run: str = "") -> str:
     kind, _, target = name.partition(":")
     try:
         match kind:
-            case "file":
+            case "file" | "memo":
                 return _file(Path(target).absolute(), stamp_of(target))
             case "listing":
                 return digest(sorted(each.name for each in Path(target).iterdir()))
@@ -32,6 +33,12 @@ def state_of(name: str, run: str = "") -> str:
                 return files_digest([Path(target)])
             case "variable":
                 return digest(os.environ[target])
+            case "variables":
+                return digest(sorted(os.environ))
+            case "times":
+                return digest(stamp_of(target))
+            case "link":
+                return digest(str(Path(target).readlink()))
             case "library":
                 return libraries.stamp(target)
             case "working folder":
@@ -50,18 +57,20 @@ def portable(reads: Mapping[str, str]) -> list[tuple[str, str]]:
             found.append((name, libraries.source(target)))
         elif kind == "variable":  # It may be a password, which so few digits cannot give away.
             found.append((name, state[:4]))
+        elif name == UNCHECKABLE:  # no other run is known to have found the same
+            found.append((name, uuid4().hex))
         elif name != WORKING_FOLDER:
             found.append((Path(target).name, state))
     return sorted(found)
 
 
-def changed_between(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
-    """The files and variables that both read, and found with different contents."""
-    return [
-        name.partition(":")[2]
-        for name in sorted(one.keys() & other.keys())
-        if name.startswith(("file:", "variable:")) and len({one[name], other[name]} - {ABSENT}) == 2
-    ]
+def changed_between(one: Mapping[str, str], other: Mapping[str, str], since: int) -> list[str]:
+    """The files that both read, and which were given other contents after that time."""
+    if UNCHECKABLE in one and UNCHECKABLE in other:  # the code may have written them itself
+        return []
+    differing = (n for n in one.keys() & other.keys() if len({one[n], other[n]} - {ABSENT}) == 2)
+    files = sorted(name.partition(":")[2] for name in differing if name.startswith("file:"))
+    return [file for file in files if stamp_of(file)[-1:] > (since,)]
 
 
 @lru_cache(maxsize=2**16)

@@ -136,7 +136,27 @@ def test_no_run_deletes_the_results_of_another_file(run, second):
     assert dict(labelled(stored(OUT)[0][0]))["mine (variant 2)"].metrics == latest["mine"].metrics
 
 
-def test_nor_those_of_a_released_format_which_names_no_file(scorer_file):
+def test_nor_those_of_another_files_estimator(small, write):
+    for owner, sign in {"alice": "-", "bob": "-2 *"}.items():
+        text = f"""
+        class Own:
+            def fit(self, x): self.mean = x.mean(0)
+            def score_samples(self, x): return {sign} abs(x - self.mean).sum(1)
+        """
+        estimator = f"{write(f'{owner}/own.py', text)}:Own"
+        ob.run(small, scorers={"name": "sklearn", "estimator": estimator}, seeds=[0])
+    assert board() == [{"sklearn": [0], "sklearn (variant 2)": [0]}]
+
+
+def test_a_program_whose_output_has_changed_makes_another_variant(run, write):
+    members = "def fit(self, train): self.column = int(os.popen('cat column').read())"
+    for seed in (0, 1):
+        write("column", str(seed))
+        run("batch.logits[:, self.column]", [seed], members=members)
+    assert board() == [{"mine": [0], "mine (variant 2)": [1]}]
+
+
+def test_no_file_replaces_a_released_result_which_names_no_file(scorer_file):
     shutil.copytree(RELEASED, OUT)
     body = "def score(self, batch): return batch.logits[:, 0]"
     plugin = scorer_file(body)

@@ -20,10 +20,10 @@ from oodbench_vision.encoders import Timm
 from support import COMMAND, cached, metrics_of
 
 TOP = """
-import functools, importlib, json, os, runpy, subprocess, sys
+import functools, glob, importlib, json, os, runpy, subprocess, sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-import numpy as np, pyarrow.parquet as pq
+import numpy as np, pandas as pd, pyarrow.parquet as pq
 @functools.cache
 def remembered(): return json.loads(Path("sign.json").read_text())
 """
@@ -36,13 +36,16 @@ CACHED = {
     "a file that text names": "int(open(self.file).read())",
     "a file that may be absent": '-1 if Path("flags/negate").exists() else 1',
     "a folder's listing": '-1 if os.listdir("flags") else 1',
+    "a pattern": '-1 if glob.glob("*/negate") else 1',
     "a script": 'runpy.run_path("sign.py")["SIGN"]',
     "a variable": 'int(os.environ["SIGN"])',
+    "a copy of the variables": '-1 if "NEGATE" in os.environ.copy() else 1',
     "a variable that may be unset": '-1 if os.getenv("NEGATE") else 1',
 }
 NEVER_CACHED = {
     "a computed import": 'importlib.import_module("si" + "gn").SIGN',
     "a compiled reader": 'pq.read_table("sign.parquet")["sign"][0].as_py()',
+    "pandas' Parquet reader": 'int(pd.read_parquet("sign.parquet").sign[0])',
     "a program": 'int(subprocess.check_output([sys.executable, "-S", "sign.py", "print"]))',
 }
 
@@ -189,16 +192,44 @@ def test_a_log_that_the_plugin_writes_is_no_input(small, scorer_file):
     assert Path("log").read_text() == logged
 
 
+@pytest.mark.parametrize("save", ["torch.save", "saved_unseen"])
+def test_nor_is_a_checkpoint_that_it_saves_and_loads(small, scorer_file, save):
+    body = f"""
+    def fit(self, train):
+        {save}(train.logits.mean(0), "best.pt")
+        self.mean = torch.load("best.pt")
+    def score(self, batch): return (batch.logits - self.mean).amax(1)
+    """
+    plugin = scorer_file(body, top="import torch\nsaved_unseen = torch.serialization.save")
+    assert aurocs(small, plugins=plugin) == aurocs(small, plugins=plugin)
+    assert len(cached("score")) == (2 if save == "torch.save" else 4)
+
+
+def test_what_an_installed_plugin_reads_on_import(small, scorer_file, write, set_sign, monkeypatch):
+    body = "def score(self, batch): return SIGN * batch.logits.amax(1)"
+    scorer_file(body, "site/own_plugin.py", top="SIGN = int(open('sign.json').read())")
+    write("site/own-1.dist-info/METADATA", "Name: own\nVersion: 1\n")
+    write("site/own-1.dist-info/entry_points.txt", "[oodbench]\nown = own_plugin\n")
+    monkeypatch.syspath_prepend(Path("site").absolute())
+    figures = []
+    for sign in (1, -1):
+        set_sign(sign)
+        figures.append(aurocs(small, seeds=[0]))
+        del sys.modules["own_plugin"]  # as in a new process
+    assert figures[0] == opposite(figures[1])
+
+
 def test_a_file_that_changes_between_seeds_fails_the_row(small, scorer_file, set_sign):
     body = """
     def fit(self, train):
         self.sign = int(open("sign.json").read())
-        os.replace("next.json", "sign.json") if os.access("next.json", os.F_OK) else None
+        with unobserved():  # as if somebody else did it
+            Path("sign.json").write_text("-1")
     def score(self, batch): return self.sign * batch.logits.amax(1)
     """
     set_sign(1)
-    Path("next.json").write_text("-1")
-    report = ob.run(small, plugins=scorer_file(body, top="import os"), scorers="mine")
+    top = "from pathlib import Path\nfrom oodbench.observing import unobserved"
+    report = ob.run(small, plugins=scorer_file(body, top=top), scorers="mine")
     assert "sign.json changed while the row was reading it" in report.failures["mine"]
 
 
@@ -274,7 +305,14 @@ def test_the_annotations_of_python_3_14_leave_a_class_cacheable():
 
 @pytest.mark.parametrize(
     "scaled",
-    ["(s - s.min()) / (s.max() - s.min())", "s - s.mean()", "s.argsort().argsort() / len(s)"],
+    [
+        "(s - s.min()) / (s.max() - s.min())",
+        "s - s.mean()",
+        "s.argsort().argsort() / len(s)",
+        "s / len(s)",
+        "(s - s.mean()) / s.std() + s.clone().normal_()",
+        "s + s.roll(1)",
+    ],
 )
 def test_a_score_that_depends_on_its_batch_fails_the_row(small, scorer_file, scaled):
     body = f"def score(self, batch):\n    s = -batch.logits.logsumexp(1)\n    return {scaled}"
@@ -291,9 +329,12 @@ def test_a_score_that_depends_on_its_batch_fails_the_row(small, scorer_file, sca
         "torch.randn(len(batch)).exp() ** 3",
         "batch.logits.amax(1) + 0.1 * torch.randn(len(batch))",
         "torch.cdist(batch.features, self.bank).amin(1)",
+        "torch.rand(len(batch), generator=torch.Generator().manual_seed(0))",
+        "torch.rand(len(batch), generator=GENERATOR)",
         "torch.zeros(len(batch))",
     ],
 )
 def test_noise_and_rounding_do_not(small, scorer_file, score):
+    top = "import torch\nGENERATOR = torch.Generator()"
     body = f"def fit(self, t): self.bank = t.features\ndef score(self, batch): return {score}"
-    assert len(aurocs(small, plugins=scorer_file(body, top="import torch"))) == 2
+    assert len(aurocs(small, plugins=scorer_file(body, top=top))) == 2
