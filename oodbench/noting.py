@@ -50,7 +50,10 @@ def ask(component: Choice[C], question: Callable[[C], T]) -> T:
 def _is_uncheckable(choice: Choice[Any]) -> bool:
     """Code that declares its files is trusted to hand those alone to an unseen reader."""
     declares = choice.paths or getattr(choice.cls, "sources", Dataset.sources) != Dataset.sources
-    code = choice.code
+    code, here = choice.code, observing.read_on_import(choice.code.users_files)
+    # The key has what the client read on import. A worker may have found something else.
+    if any(here.get(name, state) != state for name, state in code.reads.items()):
+        return True
     return UNCHECKABLE in code.reads or code.imports_by_name or (code.reads_unseen and not declares)
 
 

@@ -136,6 +136,15 @@ def test_and_one_that_a_notebook_remembers(small, set_sign, monkeypatch):
     assert aurocs(small, scorers=notebook.Mine) == opposite(before)
 
 
+def test_a_worker_that_finds_another_value_on_import_does_not_spoil_the_cache(small, scorer_file):
+    top = "import os\nSIGN = 1 if os.environ.get('PYTHONPATH') == 'client' else -1"
+    plugin = scorer_file("def score(self, b): return SIGN * b.logits.amax(1)", top=top)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", "client")  # which a worker gets otherwise
+        in_worker = aurocs(small, plugins=plugin, jobs=2, seeds=[0])
+        assert aurocs(small, plugins=plugin, seeds=[0]) == opposite(in_worker)
+
+
 def test_a_worker_notes_its_reads_too(small, scorer_file, set_sign):
     plugin = scorer_file("def score(self, b): return remembered() * b.logits.amax(1)", top=TOP)
     set_sign(1)
