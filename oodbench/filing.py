@@ -36,6 +36,19 @@ class NewRow:
         return self.witness | self.seeds
 
 
+class Shelves:
+    """An output folder's rows. Each suite's are read once for each split of the data."""
+
+    def __init__(self, out: Path) -> None:
+        self.out = out
+        self._read: dict[tuple[str, str], Shelf] = {}
+
+    def shelf_for(self, new: NewRow) -> "Shelf":
+        if (place := _place(new.first)) not in self._read:
+            self._read[place] = Shelf(self.out, new.first)
+        return self._read[place]
+
+
 class Shelf:
     """The stored rows of one suite on one split of the data."""
 
@@ -47,12 +60,9 @@ class Shelf:
             found, _ = results.read([file])
             if not found or found[0].file(out) != file or found[0].damaged_file(out):
                 self.protected.add(file.parent)
-            elif (found[0].suite, found[0].protocol.split_id) == (
-                like.suite,
-                like.protocol.split_id,
-            ):
+            elif _place(found[0]) == _place(like):
                 self.rows[file.parent][found[0].seed] = self._held(found[0])
-        self._identities: dict[tuple[Path, str], str] = {}
+        self._identities: dict[str, dict[Path, str]] = defaultdict(dict)  # by defaults, by folder
 
     def witness_for(self, new: NewRow) -> int | None:
         """A stored seed to run again, if nothing else shows whether the new seeds fit its row."""
@@ -86,13 +96,8 @@ class Shelf:
             held.result.protocol = protocol
         namesakes = [row for row in self._namesakes(new) if _first(row).protocol == protocol]
         agreed = [_agreed_seeds(row, new) for row in namesakes]
-        alike = [
-            row
-            for row, seeds in zip(namesakes, agreed, strict=True)
-            if seeds == row.keys() & new.evidence.keys()
-            and (seeds or _same_fingerprint(row, new))
-            and (seeds >= new.seeds.keys() or _may_join(row, new))
-        ]
+        alike = [r for r, s in zip(namesakes, agreed, strict=True) if _is_same_variant(r, s, new)]
+        # A row that has all the new seeds comes first, since then nothing need change.
         home = max(alike, key=lambda r: (r.keys() >= new.seeds.keys(), len(r)), default=None)
         reached = {*new.seeds, *(home or ())}
         replaced = [
@@ -141,14 +146,11 @@ class Shelf:
 
     def _namesakes(self, new: NewRow) -> list[Seeds]:
         """The rows of this method with these settings, whichever grid they were part of."""
-        wanted, defaults = _identity(new.first, new.defaults), digest(new.defaults)
-        found = []
-        for folder, row in self.rows.items():
-            if row and (folder, defaults) not in self._identities:
-                self._identities[folder, defaults] = _identity(_first(row), new.defaults)
-            if row and self._identities[folder, defaults] == wanted:
-                found.append(row)
-        return found
+        known, wanted = self._identities[digest(new.defaults)], _identity(new.first, new.defaults)
+        for folder in self.rows.keys() - known.keys():
+            known[folder] = _identity(_first(self.rows[folder]), new.defaults)
+        folders = sorted(folder for folder, identity in known.items() if identity == wanted)
+        return [self.rows[folder] for folder in folders if folder in self.rows]
 
     def _may_replace(self, row: Seeds, new: NewRow) -> bool:
         return _same_plugins(row, new) and _first(row).folder(self.out) not in self.protected
@@ -159,6 +161,10 @@ class Shelf:
 
 def _first(row: Seeds) -> Result:
     return row[min(row)].result
+
+
+def _place(result: Result) -> tuple[str, str]:
+    return result.suite, result.protocol.split_id
 
 
 def _among(row: Seeds, rows: Sequence[Seeds]) -> bool:
@@ -173,6 +179,13 @@ def _identity(result: Result, defaults: Defaults) -> str:
 
 def _agreed_seeds(row: Seeds, new: NewRow) -> set[int]:
     return {s for s, held in new.evidence.items() if s in row and row[s].agrees_with(held)}
+
+
+def _is_same_variant(row: Seeds, agreed: set[int], new: NewRow) -> bool:
+    """No seed disagrees, and either one agrees or both were made from the very same things."""
+    if agreed != row.keys() & new.evidence.keys() or not (agreed or _same_fingerprint(row, new)):
+        return False
+    return agreed >= new.seeds.keys() or _may_join(row, new)
 
 
 def _same_fingerprint(row: Seeds, new: NewRow) -> bool:

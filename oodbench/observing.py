@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib.util import source_from_cache
 from itertools import takewhile
 from pathlib import Path
@@ -97,9 +97,7 @@ class Observer:
             library = libraries.owner_of(place)
             if event == "open" and not _for_a_foundation([library, *callers]):
                 self._note(f"library:{library}", callers)
-        elif not {*self.covered, cache_folder(), *_harness_folders()}.isdisjoint(
-            [place, *place.parents]
-        ):
+        elif not self._ignored.isdisjoint([place, *place.parents]):
             return
         elif event == "open":
             self._hear_of_opening(path, flags, callers)
@@ -133,6 +131,10 @@ class Observer:
                 reads.pop(name, None)
             if name in self._opened:
                 self._note(UNCHECKABLE, callers)
+
+    @cached_property
+    def _ignored(self) -> set[Path]:
+        return {*self.covered, cache_folder(), *_harness_folders()}
 
     def _is_new(self, path: Path) -> bool:
         stamp = stamp_of(path)
@@ -234,13 +236,9 @@ def _callers(frame: FrameType | None) -> list[str]:
     """The modules on the stack, from the innermost out to where the observing began."""
     names = []
     while frame and frame.f_code is not Observer.run.__code__:
-        if (name := str(frame.f_globals.get("__name__", ""))) not in (
-            __name__,
-            listening.__module__,
-        ):
-            names.append(name)
+        names.append(str(frame.f_globals.get("__name__", "")))
         frame = frame.f_back
-    return names or [__name__]
+    return [name for name in names if name not in (__name__, listening.__module__)] or [__name__]
 
 
 @cache

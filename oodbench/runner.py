@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from oodbench.cache import Cache
 from oodbench.components import Component
 from oodbench.devices import AUTO
 from oodbench.execution.jobs import execute
-from oodbench.filing import NewRow, Shelf
+from oodbench.filing import NewRow, Shelves
 from oodbench.folders import cache_folder
 from oodbench.grids import joined
 from oodbench.job import Job
@@ -67,17 +66,14 @@ def run(
         out.mkdir(parents=True, exist_ok=True)
         for problem in suites[0].broken_plugins:
             shown.say(f"warning: {problem}")
-        compute = partial(
-            execute,
-            cache=cache,
-            progress=shown,
-            device=str(device),
-            processes=jobs,
-            scheduler=scheduler,
-        )
+
+        def compute(some: list[Suite]) -> list[Job]:
+            return execute(some, cache, shown, str(device), jobs, scheduler)
+
         with cache.in_use():
-            done = compute(suites)
-            return _store(done, [_with_witnesses(job, out, compute) for job in done], out, shown)
+            done, stored = compute(suites), Shelves(out)
+            rows = [row for job in done for row in _with_witnesses(job, stored, compute)]
+            return _store(done, rows, out, shown)
     finally:
         plugin_files.release()
 
@@ -109,13 +105,11 @@ def _listed(value: Any) -> Any:
 
 
 def _with_witnesses(
-    job: Job, out: Path, compute: Callable[[list[Suite]], list[Job]]
+    job: Job, stored: Shelves, compute: Callable[[list[Suite]], list[Job]]
 ) -> list[NewRow]:
-    """The job's rows. One that would add seeds to a row from other code also repeats one of its."""
-    if not (rows := job.new_rows()):
-        return []
-    shelf = Shelf(out, next(iter(rows.values())).first)
-    wanted = {name: shelf.witness_for(row) for name, row in rows.items()}
+    """The job's rows. Where it is unclear if one fits a stored row, a stored seed is run again."""
+    rows = job.new_rows()
+    wanted = {name: stored.shelf_for(row).witness_for(row) for name, row in rows.items()}
     for seed in sorted({seed for seed in wanted.values() if seed is not None}):
         methods = {name: job.suite.methods[name] for name in rows if wanted[name] == seed}
         job.progress.say(f"repeating stored seed {seed}, to see whether the new seeds may join it")
@@ -124,17 +118,12 @@ def _with_witnesses(
     return list(rows.values())
 
 
-def _store(
-    jobs: Sequence[Job], made: Sequence[list[NewRow]], out: Path, progress: Progress
-) -> Report:
-    suite, found = jobs[0].suite, []
+def _store(jobs: Sequence[Job], rows: Sequence[NewRow], out: Path, progress: Progress) -> Report:
+    suite = jobs[0].suite
     failures = {method: problem for job in jobs for method, problem in job.failures.items()}
     with results.changing(out):
-        shelves: dict[str, Shelf] = {}
-        for row in (row for rows in made for row in rows):
-            if (split := row.first.protocol.split_id) not in shelves:
-                shelves[split] = Shelf(out, row.first)
-            found += shelves[split].file(row)
+        stored = Shelves(out)  # read again, since another run may have written meanwhile
+        found = [result for row in rows for result in stored.shelf_for(row).file(row)]
         for table in {result.folder(out).parent for result in found}:
             results.tidy(table)
             if suite.quoted:
