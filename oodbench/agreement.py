@@ -37,7 +37,7 @@ class Held:
     def columns(self) -> "Columns":
         from oodbench import unit_tables
 
-        return {n: each for file in self.files for n, each in unit_tables.read_file(file).items()}
+        return unit_tables.read_files(self.files)
 
     def agrees_with(self, other: "Held") -> bool:
         """The same units, predictions, scores and figures, apart from rounding."""

@@ -32,10 +32,6 @@ class Entry:
     cache: "Cache"
     reads: Reads = field(default_factory=dict)  # what else it was made from
 
-    @property
-    def key(self) -> str:
-        return self.folder.relative_to(self.cache.root).as_posix()
-
 
 @dataclass(frozen=True)
 class Cache:
@@ -88,12 +84,12 @@ class Cache:
     def _find(self, key: str) -> tuple[list[str], Entry | None]:
         visited = [key]
         while record := _record(self.root / key):
-            now = {name: state_of(name, self.run) for name in record["reads"]}
-            if now == record["reads"] or record["run"] == self.run:
-                return visited, Entry(self.root / key, record["facts"], self, record["reads"])
-            # Code that cannot be checked may change its own files, and must keep one place a run.
-            apart = self.run if UNCHECKABLE in now else now
-            key = f"{key.partition('/')[0]}/{digest(key, apart)[:32]}"
+            reads = record["reads"]
+            # What cannot be checked counts as changed, and so gets one new place in each run.
+            now = self.run if UNCHECKABLE in reads else {name: state_of(name) for name in reads}
+            if now == reads or record["run"] == self.run:
+                return visited, Entry(self.root / key, record["facts"], self, reads)
+            key = f"{key.partition('/')[0]}/{digest(key, now)[:32]}"
             visited.append(key)
         return visited, None
 

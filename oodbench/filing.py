@@ -111,7 +111,8 @@ class Shelf:
         if home is None:
             kept = [_first(row).number for row in namesakes if not _among(row, replaced)]
             home = self._new_home(new, max(kept, default=0) + 1, replaced)
-        self._write(new, home)
+        agreed_at_home = (s for row, s in zip(namesakes, agreed, strict=True) if row is home)
+        self._write(new, home, next(agreed_at_home, set()))
         for row in replaced:
             if row is not home:
                 results.remove(self.out, [held.result for held in row.values()])
@@ -129,11 +130,11 @@ class Shelf:
                 return row
             number += 1
 
-    def _write(self, new: NewRow, home: Seeds) -> None:
+    def _write(self, new: NewRow, home: Seeds, agreed: set[int]) -> None:
         outdated = [
             seed
             for seed, held in new.seeds.items()
-            if seed not in home or not _says_as_much(home[seed], held, seed == min(home))
+            if seed not in agreed or _says_more(held.result, home[seed].result, seed == min(home))
         ]
         like = _first(home) if home else new.first
         written = [
@@ -208,13 +209,10 @@ def _same_plugins(row: Seeds, new: NewRow) -> bool:
     )
 
 
-def _says_as_much(stored: Held, new: Held, keeps_pictures: bool) -> bool:
-    """Its scores agree, and the user has not given their scorer more to record or a new paper."""
-    old, now = stored.result, new.result
-    return stored.agrees_with(new) and (
-        "scorer" not in now.made_from["plugins"]
-        or (
-            (old.paper, old.scorer_report.keys()) == (now.paper, now.scorer_report.keys())
-            and (old.pictures.keys() == now.pictures.keys() or not keeps_pictures)
-        )
-    )
+def _says_more(new: Result, stored: Result, keeps_pictures: bool) -> bool:
+    """Whether the user has given their scorer other things to record, or another paper."""
+    if "scorer" not in new.made_from["plugins"]:
+        return False
+    if keeps_pictures and new.pictures.keys() != stored.pictures.keys():
+        return True
+    return (new.paper, new.scorer_report.keys()) != (stored.paper, stored.scorer_report.keys())

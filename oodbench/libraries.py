@@ -65,10 +65,10 @@ def owner_of(file: Path) -> str:
 
 @cache
 def _imports(name: str, _stamp: str) -> set[str]:
-    files = [file for file in _files(name) if file.endswith(".py")]
+    files = _python_files(name)
     if len(files) > MOST_FILES_SEARCHED:
         return set()
-    named = {each.decode() for file in files for each in IMPORT.findall(Path(file).read_bytes())}
+    named = {each.decode() for file in files for each in IMPORT.findall(file.read_bytes())}
     specs = filter(None, map(imports.find, named - {*sys.stdlib_module_names}))
     return {spec.name for spec in specs if imports.is_installed(spec)}
 
@@ -76,10 +76,13 @@ def _imports(name: str, _stamp: str) -> set[str]:
 @cache
 def _source(name: str, _stamp: str) -> str:
     content = hashlib.sha256()
-    for file in _files(name):
-        if file.endswith(".py"):
-            content.update(Path(file).read_bytes())
+    for file in _python_files(name):
+        content.update(file.read_bytes())
     return content.hexdigest()
+
+
+def _python_files(name: str) -> list[Path]:
+    return [Path(file) for file in _files(name) if file.endswith(".py")]
 
 
 def _files(name: str) -> Iterator[str]:

@@ -20,8 +20,8 @@ WORKING_FOLDER = "working folder:"
 HASHED_BYTES = 2**24  # a larger file goes by its size and its times
 
 
-def state_of(name: str, run: str = "") -> str:
-    """What cannot be checked is taken to stay the same for one `run`, and no longer."""
+def state_of(name: str) -> str:
+    """Empty for the read that cannot be checked."""
     kind, _, target = name.partition(":")
     try:
         match kind:
@@ -45,7 +45,7 @@ def state_of(name: str, run: str = "") -> str:
                 return str(Path.cwd())
     except (OSError, KeyError, ValueError):
         return ABSENT
-    return run
+    return ""
 
 
 def portable(reads: Mapping[str, str]) -> list[tuple[str, str]]:

@@ -3,7 +3,7 @@
 The columns that describe the units are the same for every method, so they are stored once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,13 +51,16 @@ def write(columns: Columns, thresholds: Sequence[float], folder: Path) -> dict[s
 
 def read_own(result: "Result", out: Path) -> Columns:
     """Only the columns that are not shared."""
-    return read_file(result.unit_files(out)[-1])
+    return _read(result.unit_files(out)[-1])
+
+
+def read_files(files: Iterable[Path]) -> Columns:
+    """The columns that are stored in a result's files."""
+    return {name: each for file in files for name, each in _read(file).items()}
 
 
 def read(result: "Result", out: Path) -> Columns:
-    columns = {
-        name: each for file in result.unit_files(out) for name, each in read_file(file).items()
-    }
+    columns = read_files(result.unit_files(out))
     return columns | ({"p_value": _p_values(columns)} if result.conformal_p_values else {})
 
 
@@ -90,7 +93,7 @@ def _p_values(table: Columns) -> NDArray[np.float64]:
     return np.where(test, conformal_p_values(calibration, table["score"]), np.nan)
 
 
-def read_file(file: Path) -> Columns:
+def _read(file: Path) -> Columns:
     table = pq.ParquetFile(file).read(use_threads=False)
     return {name: table[name].to_numpy() for name in table.column_names}
 
